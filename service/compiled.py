@@ -1,0 +1,45 @@
+"""How kernels are compiled, and the array types that they take."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Codes = NDArray[np.int32]
+Mask = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FLOAT, INT, BOOL = types.float64, types.int64, types.boolean
+# Inputs are read-only, so that one compiled version also serves arrays that Arrow owns.
+VECTOR = types.Array(FLOAT, 1, "C", readonly=True)
+MATRIX = types.Array(FLOAT, 2, "C", readonly=True)
+INDEX = types.Array(INT, 1, "C", readonly=True)
+CODES = types.Array(types.int32, 2, "C", readonly=True)
+OUT_VECTOR = types.Array(FLOAT, 1, "C")
+OUT_MATRIX = types.Array(FLOAT, 2, "C")
+
+# Sums may be reordered and fused, which lets them vectorize. NaN keeps its meaning.
+_VECTORIZE = {"reassoc", "contract", "nsz"}
+
+
+def kernel(*arguments: Any, reorder: bool = False) -> Callable[[Function], Function]:
+    """Compile for these argument types at import, or on first use by a kernel if none are given."""
+    compile_it = numba.njit(
+        [arguments] if arguments else None,
+        nogil=True,
+        cache=True,
+        error_model="numpy",
+        fastmath=_VECTORIZE if reorder else False,
+    )
+    return cast("Callable[[Function], Function]", compile_it)
+
+
+def shared(function: Function) -> Function:
+    """Let kernels call a plain Python function, which NumPy code can go on calling."""
+    return cast("Function", numba.extending.register_jitable(function))

@@ -1,0 +1,133 @@
+"""Least squares, of least standardized norm where terms depend on each other.
+
+A Gram matrix squares the condition number, so it is trusted only while that is small. Past that
+the rows are read again: to confirm an exact dependence, or else to factor them by QR.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from service.compiled import OUT_MATRIX, Floats, Ints, kernel
+from service.solver import blas
+from service.solver.problem import EPSILON, GramProblem, Problem, RowsProblem, Scaling
+from service.solver.rows import Rows
+
+Result = TypeVar("Result")
+
+# Eigenvalues of the Gram matrix below this cost more than six of float64's sixteen digits.
+_WEAK = 1e-6
+_TILE_CELLS = 1 << 20
+
+
+class RowReader(Protocol):
+    """A further pass over the training rows."""
+
+    def __call__(
+        self, work: Callable[[Rows], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result: ...
+
+
+@dataclass(slots=True)
+class LeastSquares:
+    terms: Ints
+    coefficients: Floats
+    # factor·factorᵀ is the pseudo-inverse of the terms' Gram matrix; its width is the rank.
+    factor: Floats
+    # The terms that take part in a dependence.
+    dependent: Ints
+
+
+def least_squares(problem: Problem, terms: Ints, read_rows: RowReader) -> LeastSquares:
+    """Regress on `terms`, none of which is constant."""
+    if not len(terms):
+        return LeastSquares(terms, np.zeros(0), np.zeros((0, 0)), terms)
+    noise, target = problem.scaling.noise[terms], problem.target[terms]
+    if isinstance(problem, RowsProblem) and len(terms) >= len(problem.y):
+        return _wide(problem, terms, noise)
+    whole = isinstance(problem, GramProblem) and len(terms) == problem.n_terms
+    lower = problem.gram.copy() if whole else problem.gram_of(terms, terms)  # type: ignore[attr-defined]
+    if _invert_factor(lower):
+        inflation = np.einsum("ij,ij->j", lower, lower)
+        if inflation.sum() < 1 / _WEAK and inflation @ noise**2 < 1:
+            return LeastSquares(terms, (lower @ target) @ lower, lower.T, terms[:0])
+    del lower
+    values, vectors = np.linalg.eigh(problem.gram_of(terms, terms))
+    weak = values < np.maximum(_WEAK, noise**2 @ vectors**2)
+    null = vectors[:, weak]
+    # Rounding in the Gram matrix tilts its null vectors a little towards the other directions.
+    tilt = 8 * EPSILON * values[-1] / np.sqrt(values[~weak].min(initial=1.0))
+    if values[weak].max(initial=0.0) < 1e-12 * values[-1]:
+        scaling = problem.scaling
+        squares = read_rows(lambda rows: _squares_along(rows, scaling, terms, null), np.add)
+        if (squares <= noise**2 @ null**2 + tilt**2).all():
+            factor = vectors[:, ~weak] / np.sqrt(values[~weak])
+            return _solution(terms, factor @ (target @ factor), factor, vectors[:, ~weak])
+    scaling = problem.scaling
+    triangle = read_rows(lambda rows: _triangle(rows, scaling, terms), _stacked)
+    return _by_singular_values(triangle[:, :-1], triangle[:, -1], terms, noise)
+
+
+def _wide(problem: RowsProblem, terms: Ints, noise: Floats) -> LeastSquares:
+    z = problem.z.take(terms, 1)
+    values, vectors = np.linalg.eigh(z @ z.T)
+    # Centring takes exactly one dimension from the rows.
+    lost = int(problem.scaling.intercept)
+    values, vectors = values[lost:], vectors[:, lost:]
+    if values.min(initial=np.inf) < max(_WEAK * values.max(initial=0.0), noise.max() ** 2):
+        return _by_singular_values(z, problem.y, terms, noise)
+    basis = z.T @ (vectors / np.sqrt(values))
+    factor = basis / np.sqrt(values)
+    return _solution(terms, factor @ (problem.y @ vectors), factor, basis)
+
+
+def _by_singular_values(z: Floats, y: Floats, terms: Ints, noise: Floats) -> LeastSquares:
+    left, values, right = np.linalg.svd(z, full_matrices=False)
+    # A direction is real if it varies by more than the rounding in the terms that make it up.
+    real = values > np.sqrt(right**2 @ noise**2) + 8 * EPSILON * values[0]
+    factor = right[real].T / values[real]
+    return _solution(terms, factor @ (y @ left[:, real]), factor, right[real].T)
+
+
+def _solution(terms: Ints, coefficients: Floats, factor: Floats, basis: Floats) -> LeastSquares:
+    outside = 1 - np.einsum("ij,ij->i", basis, basis)
+    return LeastSquares(terms, coefficients, factor, terms[outside > 1e-11])
+
+
+def _tiles(rows: Rows, width: int) -> list[Rows]:
+    height = max(_TILE_CELLS // width, 4 * width if width < 2000 else width)
+    return [rows[start : start + height] for start in range(0, len(rows), height)]
+
+
+def _squares_along(rows: Rows, scaling: Scaling, terms: Ints, directions: Floats) -> Floats:
+    total = np.zeros(directions.shape[1])
+    for tile in _tiles(rows, len(terms)):
+        total += ((scaling.standardize(tile, terms) @ directions) ** 2).sum(axis=0)
+    return total
+
+
+def _triangle(rows: Rows, scaling: Scaling, terms: Ints) -> Floats:
+    """R of the QR factorization of the standardized [terms, y]."""
+    triangle = np.zeros((0, len(terms) + 1))
+    for tile in _tiles(rows, len(terms)):
+        block = np.column_stack([scaling.standardize(tile, terms), scaling.response(tile)])
+        triangle = _stacked(triangle, block)
+    return triangle
+
+
+def _stacked(top: Floats, bottom: Floats) -> Floats:
+    both = np.vstack([top, bottom])
+    return np.linalg.qr(both, mode="r") if len(both) else both
+
+
+@kernel(OUT_MATRIX)
+def _invert_factor(gram: Floats) -> bool:
+    """Replace a Gram matrix by the inverse of its Cholesky factor, if it has one."""
+    if not blas.factorize(gram, len(gram)):
+        return False
+    blas.invert(gram)
+    for i in range(len(gram)):
+        gram[i, i + 1 :] = 0.0
+    return True

@@ -1,0 +1,190 @@
+"""A standardized least-squares problem, held as a Gram matrix (tall) or as rows (wide).
+
+Every solver sees the same thing: minimize ½·bᵀGb − cᵀb plus a penalty, where G = ZᵀZ and c = Zᵀy
+for terms Z of unit variance. A constant term has scale 0 and is all zeros in Z.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from service.compiled import BOOL, FLOAT, MATRIX, OUT_MATRIX, VECTOR, Floats, Ints, kernel
+from service.solver.moments import Moments
+from service.solver.rows import Rows
+
+EPSILON = float(np.finfo(np.float64).eps)
+# Variation below this share of a term's size is what a few roundings leave in a constant.
+NOISE = 4 * EPSILON
+
+
+@dataclass(slots=True)
+class Scaling:
+    """How [terms, y] were standardized. As in `Moments`, a mean is `origin + shift`."""
+
+    weight: float
+    origin: Floats
+    shift: Floats
+    scale: Floats
+    # 1 / scale, and 0 for a constant.
+    unit: Floats
+    intercept: bool
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.shift
+
+    @property
+    def centre(self) -> Floats:
+        return self.mean if self.intercept else np.zeros_like(self.origin)
+
+    @property
+    def noise(self) -> Floats:
+        """How far rounding in the input may have moved each standardized term."""
+        return (NOISE * np.hypot(self.centre, self.scale) * self.unit)[:-1]
+
+    def standardize(self, rows: Rows, terms: Ints) -> Floats:
+        """These terms as z, each row times the root of its share of the weight."""
+        z = rows.dense(terms, self.origin if self.intercept else None)
+        if self.intercept:
+            z -= self.shift[terms]
+        z *= self.unit[terms]
+        z *= np.sqrt(rows.weights / self.weight)[:, None]
+        return z
+
+    def response(self, rows: Rows) -> Floats:
+        y = (rows.y - self.origin[-1]) - self.shift[-1] if self.intercept else rows.y
+        return np.asarray(y * np.sqrt(rows.weights / self.weight) * (self.scale[-1] > 0))
+
+
+@dataclass
+class Problem(ABC):
+    scaling: Scaling
+    target: Floats
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.target)
+
+    @abstractmethod
+    def gram_of(self, terms: Ints, others: Ints) -> Floats:
+        """A block of G."""
+
+    @abstractmethod
+    def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
+        """c − G·b over all terms, for each row of coefficients on `terms`."""
+
+    @abstractmethod
+    def less(self, terms: Ints, loadings: Floats) -> Self:
+        """The problem left once [Z, y] loses its projection Z[:, terms]·loadings."""
+
+
+@dataclass
+class GramProblem(Problem):
+    gram: Floats
+
+    @classmethod
+    def of(cls, moments: Moments, intercept: bool) -> "GramProblem":
+        size = len(moments.origin) - 1
+        gram = np.empty((size, size))
+        scale, unit, target = _standardize_moments(
+            moments.weight, moments.origin, moments.shift, moments.cross, intercept, gram
+        )
+        scaling = Scaling(moments.weight, moments.origin, moments.shift, scale, unit, intercept)
+        return cls(scaling, target, gram)
+
+    def gram_of(self, terms: Ints, others: Ints) -> Floats:
+        return self.gram.take(terms, 0).take(others, 1)
+
+    def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
+        rows = self.gram if len(terms) == self.n_terms else self.gram[terms]
+        return self.target - coefficients @ rows
+
+    def less(self, terms: Ints, loadings: Floats) -> Self:
+        removed = self.gram[:, terms] @ loadings
+        gram, target = self.gram - removed[:, :-1], self.target - removed[:, -1]
+        gram[terms] = gram[:, terms] = target[terms] = 0
+        return replace(self, gram=gram, target=target)
+
+
+@dataclass
+class RowsProblem(Problem):
+    """Each row carries the root of its share of the weight, so G is simply zᵀz."""
+
+    z: Floats
+    y: Floats
+
+    @classmethod
+    def of(cls, rows: Rows, intercept: bool) -> "RowsProblem":
+        z, y = rows.dense(), rows.y[:, None].copy()
+        weight = float(rows.weights.sum())
+        shares = rows.weights / weight
+        origin, shift, scale, unit = np.hstack(
+            [_standardize_rows(z, shares, intercept), _standardize_rows(y, shares, intercept)]
+        )
+        response = y[:, 0] * scale[-1]
+        scaling = Scaling(weight, origin, shift, scale, unit, intercept)
+        return cls(scaling, response @ z, z, response)
+
+    def gram_of(self, terms: Ints, others: Ints) -> Floats:
+        block = self.z.take(terms, 1)
+        return block.T @ (block if others is terms else self.z.take(others, 1))
+
+    def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
+        block = self.z if len(terms) == self.n_terms else self.z.take(terms, 1)
+        return (self.y - coefficients @ block.T) @ self.z
+
+    def less(self, terms: Ints, loadings: Floats) -> Self:
+        removed = self.z[:, terms] @ loadings
+        z, y = self.z - removed[:, :-1], self.y - removed[:, -1]
+        z[:, terms] = 0
+        return replace(self, z=z, y=y, target=y @ z)
+
+
+@kernel()
+def _scales(mean: Floats, variance: Floats, intercept: bool) -> tuple[Floats, Floats]:
+    scale, unit = np.zeros(len(mean)), np.zeros(len(mean))
+    for j in range(len(mean)):
+        size = np.sqrt(max(variance[j], 0.0) + (0.0 if intercept else mean[j] ** 2))
+        if size > NOISE * abs(mean[j]):
+            scale[j], unit[j] = size, 1 / size
+    return scale, unit
+
+
+@kernel(FLOAT, VECTOR, VECTOR, MATRIX, BOOL, OUT_MATRIX)
+def _standardize_moments(
+    weight: float, origin: Floats, shift: Floats, cross: Floats, intercept: bool, gram: Floats
+) -> tuple[Floats, Floats, Floats]:
+    mean = origin + shift
+    scale, unit = _scales(mean, np.diag(cross) / weight, intercept)
+    uncentred = mean * unit * (not intercept)
+    target = np.empty(len(gram))
+    for i in range(len(gram)):
+        row, out, factor = cross[i], gram[i], unit[i] / weight
+        for j in range(len(gram)):
+            out[j] = row[j] * factor * unit[j] + uncentred[i] * uncentred[j]
+        target[i] = (row[-1] * factor * unit[-1] + uncentred[i] * uncentred[-1]) * scale[-1]
+    return scale, unit, target
+
+
+@kernel(OUT_MATRIX, VECTOR, BOOL)
+def _standardize_rows(z: Floats, shares: Floats, intercept: bool) -> Floats:
+    """Standardize in place; return the rows origin, shift, scale and unit."""
+    n, d = z.shape
+    # Taken about the heaviest row, the sum of squares loses at most a factor n to centring.
+    origin = z[np.argmax(shares)].copy()
+    shift, variance = np.zeros(d), np.zeros(d)
+    for i in range(n):
+        row, share = z[i], shares[i]
+        for j in range(d):
+            offset = row[j] - origin[j]
+            shift[j] += share * offset
+            variance[j] += share * offset * offset
+    scale, unit = _scales(origin + shift, variance - shift**2, intercept)
+    first, second = origin * intercept, shift * intercept
+    for i in range(n):
+        row, root = z[i], np.sqrt(shares[i])
+        for j in range(d):
+            row[j] = ((row[j] - first[j]) - second[j]) * (unit[j] * root)
+    return np.stack((origin, shift, scale, unit))

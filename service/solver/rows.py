@@ -1,0 +1,111 @@
+"""A view of some rows of a design: dense terms first, then one indicator term for each level."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.compiled import CODES, FLOAT, INDEX, MATRIX, OUT_MATRIX, VECTOR, Codes, Floats, Ints, kernel
+
+
+@dataclass(slots=True)
+class Rows:
+    """`matrix[index][:, columns]` holds the dense terms, so that choosing rows copies nothing."""
+
+    matrix: Floats
+    index: Ints
+    columns: Ints
+    # For each row and category, the position of its level among all terms; negative for none.
+    codes: Codes
+    n_terms: int
+    y: Floats
+    weights: Floats
+    # What rounding took from each entry of `matrix`, where terms were computed and it matters.
+    rounding: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, part: slice | Ints) -> "Rows":
+        return Rows(
+            self.matrix, self.index[part], self.columns, self.codes[part], self.n_terms,
+            self.y[part], self.weights[part], self.rounding,
+        )  # fmt: skip
+
+    def dense(self, terms: Ints | None = None, centre: Floats | None = None) -> Floats:
+        """A copy of these terms as an ordinary matrix, less `centre`."""
+        terms = np.arange(self.n_terms) if terms is None else terms
+        centre = np.zeros(self.n_terms) if centre is None else centre
+        # NumPy's allocator asks for huge pages, which makes a large copy several times faster.
+        out = np.empty((len(self.index), len(terms)))
+        _gather(self.matrix, self.index, self.columns, self.codes, terms, centre, out)
+        return out
+
+    def combine(self, level: float, centre: Floats, slopes: Floats) -> Floats:
+        """level + Σ slope·(term − centre) over dense terms, plus the slope of each row's levels."""
+        return _combine(self.matrix, self.index, self.columns, self.codes, level, centre, slopes)
+
+
+@kernel()
+def is_prefix(columns: Ints) -> bool:
+    """Whether the columns are 0, 1, 2…, which lets a loop over them vectorize."""
+    for j in range(len(columns)):  # noqa: SIM110 - Numba has no generators in all()
+        if columns[j] != j:
+            return False
+    return True
+
+
+@kernel(MATRIX, INDEX, INDEX, CODES, INDEX, VECTOR, OUT_MATRIX)
+def _gather(
+    matrix: Floats, index: Ints, columns: Ints, codes: Codes, terms: Ints, centre: Floats,
+    out: Floats,
+) -> None:  # fmt: skip
+    """`terms` ascends, so the dense ones come first."""
+    n_dense = np.searchsorted(terms, len(columns))
+    sources = columns[terms[:n_dense]]
+    offsets = centre[terms]
+    direct = is_prefix(sources)
+    slot = np.full(len(centre), -1)
+    slot[terms] = np.arange(len(terms))
+    for i in range(len(index)):
+        row, target = matrix[index[i]], out[i]
+        if direct:
+            for j in range(n_dense):
+                target[j] = row[j] - offsets[j]
+        else:
+            for j in range(n_dense):
+                target[j] = row[np.uint64(sources[j])] - offsets[j]
+        for j in range(n_dense, len(terms)):
+            target[j] = -offsets[j]
+        for code in codes[i]:
+            if code >= 0 and slot[code] >= 0:
+                target[slot[code]] += 1.0
+
+
+@kernel(reorder=True)
+def _centred_dot(row: Floats, centre: Floats, slopes: Floats) -> float:
+    total = 0.0
+    for j in range(len(row)):
+        total += (row[j] - centre[j]) * slopes[j]
+    return total
+
+
+@kernel(MATRIX, INDEX, INDEX, CODES, FLOAT, VECTOR, VECTOR)
+def _combine(
+    matrix: Floats, index: Ints, columns: Ints, codes: Codes, level: float, centre: Floats,
+    slopes: Floats,
+) -> Floats:  # fmt: skip
+    out = np.empty(len(index))
+    direct = is_prefix(columns)
+    values = np.empty(len(columns))
+    for i in range(len(index)):
+        row = matrix[index[i]]
+        if not direct:
+            for j in range(len(columns)):
+                values[j] = row[np.uint64(columns[j])]
+        # One summation routine for every layout, so that a row always gives the same bits.
+        total = _centred_dot(row[: len(columns)] if direct else values, centre, slopes)
+        for code in codes[i]:
+            if code >= 0:
+                total += slopes[code]
+        out[i] = level + total
+    return out

@@ -1,0 +1,166 @@
+"""The table that every format becomes, and the sources that hand tables out in batches."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from service.compiled import INDEX, INT, MATRIX, Floats, Ints, kernel
+from service.errors import InvalidError, listed, shown, suggestion
+from service.limits import LARGEST_NUMBER, MAX_NAME_LENGTH
+from service.work import CORES, parallel_map
+
+Result = TypeVar("Result")
+
+
+class Source(Protocol):
+    """Rows that can be visited batch by batch, wherever they are."""
+
+    @property
+    def names(self) -> Sequence[str]: ...
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def number_names(self) -> Collection[str]:
+        """The columns that arrive as numbers; the others need reading."""
+
+    @property
+    def gappy(self) -> Collection[str]:
+        """The number columns that have a missing value somewhere."""
+
+    @property
+    def decimal_hint(self) -> str | None: ...
+
+    def reduce(
+        self,
+        names: Sequence[str],
+        work: Callable[["Table"], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        """Merge, in order, the results of `work` on each batch of at least these columns."""
+
+    def load(self, names: Sequence[str], reason: str) -> "Table":
+        """All rows at once, or a refusal that gives `reason` if they do not fit."""
+
+
+@dataclass
+class Table:
+    """Named columns in memory. Numbers share one row-major matrix, where NaN is missing."""
+
+    names: Sequence[str]
+    numbers: Floats
+    number_names: dict[str, int]
+    others: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    # The decimal mark that the file's own punctuation suggests.
+    decimal_hint: str | None = None
+    first_row: int = 0
+
+    @classmethod
+    def of_matrix(cls, names: Sequence[str], matrix: Floats) -> "Table":
+        positions = dict(zip(names, range(len(names)), strict=True))
+        if len(positions) < len(names):
+            check_names(names)
+        return cls(names, np.ascontiguousarray(matrix, dtype=np.float64), positions)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def gappy(self) -> Collection[str]:
+        """Columns that are not finite throughout. An infinity is refused when it is read."""
+        blocks = CORES if self.numbers.size > 500_000 else 1
+        edges = [self.n_rows * block // blocks for block in range(blocks + 1)]
+        sizes = sum(
+            parallel_map(
+                lambda at: _sum_of_sizes(self.numbers, edges[at], edges[at + 1]),
+                range(blocks),
+                blocks > 1,
+            )
+        )
+        suspects = np.flatnonzero(~np.less(sizes, LARGEST_NUMBER))
+        names = list(self.number_names) if len(suspects) else []
+        return {names[position] for position in suspects}
+
+    def reduce(
+        self,
+        names: Sequence[str],
+        work: Callable[["Table"], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        return work(self)
+
+    def load(self, names: Sequence[str], reason: str) -> "Table":
+        return self
+
+
+def check_names(names: Sequence[str]) -> None:
+    if max(map(len, names), default=0) > MAX_NAME_LENGTH:
+        raise InvalidError(
+            "invalid_header", f"A column's name is longer than {MAX_NAME_LENGTH:,} characters."
+        )
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InvalidError(
+            "duplicate_column",
+            f"The name {shown(name)} is on more than one column. Give each its own name.",
+            column=name,
+        )
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Each wanted name as the table spells it: exactly, or else uniquely in another case."""
+    present = set(names)
+    if present.issuperset(wanted):
+        return list(wanted)
+    spellings: dict[str, list[str]] = {}
+    asked_for = set(wanted)
+    for name in names:
+        if name not in asked_for:
+            spellings.setdefault(name.strip().casefold(), []).append(name)
+    found = []
+    for name in wanted:
+        matches = [name] if name in present else spellings.pop(name.strip().casefold(), [])
+        if len(matches) > 1:
+            raise InvalidError(
+                "ambiguous_column",
+                f"{shown(name)} could be any of {listed(matches)}. Use the exact spelling.",
+                column=name,
+            )
+        if not matches:
+            hint = suggestion(name, (other for other in names if other not in asked_for))
+            raise InvalidError(
+                "missing_column", f"The table has no column {shown(name)}.{hint}", column=name
+            )
+        found.append(matches[0])
+    return found
+
+
+@kernel(MATRIX, INT, INT, reorder=True)
+def _sum_of_sizes(matrix: Floats, start: int, stop: int) -> Floats:
+    sizes = np.zeros(matrix.shape[1])
+    for i in range(start, stop):
+        row = matrix[i]
+        for j in range(len(row)):
+            sizes[j] += abs(row[j])
+    return sizes
+
+
+@kernel(MATRIX, INDEX, reorder=True)
+def column_ranges(matrix: Floats, rows: Ints) -> tuple[Floats, Floats]:
+    """The least and greatest value of each column in these rows, passing over NaN."""
+    low = np.full(matrix.shape[1], np.inf)
+    high = np.full(matrix.shape[1], -np.inf)
+    for i in rows:
+        row = matrix[i]
+        for j in range(len(row)):
+            value = row[j]
+            low[j] = value if value < low[j] else low[j]
+            high[j] = value if value > high[j] else high[j]
+    return low, high
