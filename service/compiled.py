@@ -22,6 +22,7 @@ MATRIX = types.Array(FLOAT, 2, "C", readonly=True)
 INDEX = types.Array(INT, 1, "C", readonly=True)
 CODES = types.Array(types.int32, 2, "C", readonly=True)
 OUT_VECTOR = types.Array(FLOAT, 1, "C")
+OUT_INDEX = types.Array(INT, 1, "C")
 OUT_MATRIX = types.Array(FLOAT, 2, "C")
 
 # Sums may be reordered and fused, which lets them vectorize. NaN keeps its meaning.

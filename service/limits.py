@@ -18,6 +18,7 @@ MAX_BASIS = 1_000
 MAX_RESAMPLES = 5_000
 # Leave-one-out refits once a row, unless a shortcut applies.
 MAX_REFITS = 20_000
+MAX_LEAVE_ONE_OUT_ROWS = 200_000
 MAX_PATH_CELLS = 20_000_000
 # Exact prediction intervals need a terms × terms matrix in the stored model.
 MAX_INTERVAL_TERMS = 1_000

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from service.compiled import INDEX, INT, MATRIX, Floats, Ints, kernel
+from service.compiled import INDEX, MATRIX, Floats, Ints, kernel
 from service.errors import InvalidError, listed, shown, suggestion
 from service.limits import LARGEST_NUMBER, MAX_NAME_LENGTH
 from service.work import CORES, parallel_map
@@ -60,6 +59,7 @@ class Table:
     # The decimal mark that the file's own punctuation suggests.
     decimal_hint: str | None = None
     first_row: int = 0
+    _gappy: Collection[str] | None = field(default=None, init=False)
 
     @classmethod
     def of_matrix(cls, names: Sequence[str], matrix: Floats) -> "Table":
@@ -72,21 +72,28 @@ class Table:
     def n_rows(self) -> int:
         return len(self.numbers)
 
-    @cached_property
+    @property
     def gappy(self) -> Collection[str]:
         """Columns that are not finite throughout. An infinity is refused when it is read."""
-        blocks = CORES if self.numbers.size > 500_000 else 1
-        edges = [self.n_rows * block // blocks for block in range(blocks + 1)]
-        sizes = sum(
-            parallel_map(
-                lambda at: _sum_of_sizes(self.numbers, edges[at], edges[at + 1]),
-                range(blocks),
-                blocks > 1,
-            )
-        )
-        suspects = np.flatnonzero(~np.less(sizes, LARGEST_NUMBER))
-        names = list(self.number_names) if len(suspects) else []
-        return {names[position] for position in suspects}
+        if self._gappy is None:
+            if self.numbers.size < 500_000:
+                sizes, fine = _sum_of_sizes(self.numbers)
+            else:
+                parts = list(parallel_map(_sum_of_sizes, np.array_split(self.numbers, CORES)))
+                sizes, fine = sum(part[0] for part in parts), all(part[1] for part in parts)
+            suspect = [] if fine else (~(sizes < LARGEST_NUMBER)).tolist()
+            self._gappy = () if fine else {name for name, at in self.number_names.items() if suspect[at]}
+        return self._gappy
+
+    def renamed(self, wanted: Sequence[str]) -> "Table":
+        """The table with these columns under these names, whatever their letter case here."""
+        found = wanted if wanted is self.names else find_columns(wanted, self.names)
+        if found == wanted:
+            return self
+        pairs = list(zip(wanted, found, strict=True))
+        numbers = {new: self.number_names[old] for new, old in pairs if old in self.number_names}
+        others = {new: self.others[old] for new, old in pairs if old in self.others}
+        return replace(self, names=wanted, number_names=numbers, others=others)
 
     def reduce(
         self,
@@ -100,16 +107,16 @@ class Table:
         return self
 
 
-def check_names(names: Sequence[str]) -> None:
+def check_names(names: Sequence[str], of: str = "column") -> None:
     if max(map(len, names), default=0) > MAX_NAME_LENGTH:
         raise InvalidError(
-            "invalid_header", f"A column's name is longer than {MAX_NAME_LENGTH:,} characters."
+            "invalid_header", f"A {of}'s name is longer than {MAX_NAME_LENGTH:,} characters."
         )
     if len(set(names)) < len(names):
         name = Counter(names).most_common(1)[0][0]
         raise InvalidError(
             "duplicate_column",
-            f"The name {shown(name)} is on more than one column. Give each its own name.",
+            f"The name {shown(name)} is on more than one {of}. Give each column its own name.",
             column=name,
         )
 
@@ -142,14 +149,14 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
     return found
 
 
-@kernel(MATRIX, INT, INT, reorder=True)
-def _sum_of_sizes(matrix: Floats, start: int, stop: int) -> Floats:
+@kernel(MATRIX, reorder=True)
+def _sum_of_sizes(matrix: Floats) -> tuple[Floats, bool]:
     sizes = np.zeros(matrix.shape[1])
-    for i in range(start, stop):
+    for i in range(len(matrix)):
         row = matrix[i]
         for j in range(len(row)):
             sizes[j] += abs(row[j])
-    return sizes
+    return sizes, sizes.sum() < LARGEST_NUMBER
 
 
 @kernel(MATRIX, INDEX, reorder=True)

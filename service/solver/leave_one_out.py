@@ -2,52 +2,72 @@
 
 The textbook shortcut keeps the scaling of all rows, which lets each row influence its own
 prediction. Here every fold has its own standard deviations: leaving row z out turns the penalty
-into alpha·(1 − k·z²), a small change that a short series corrects for exactly.
+l2 into l2·(1 − gain·z²), a small change that a short series corrects for.
 """
 
 import numpy as np
 
-from service.compiled import Floats
+from service.compiled import INDEX, MATRIX, OUT_MATRIX, OUT_VECTOR, VECTOR, Floats, Ints, kernel
 
 # Rows that hold more than this share of a term's variance, or of the fit, are left to a refit.
-_DOMINANT = 0.25
+_DOMINANT = 0.5
 _LEVERAGED = 0.999
-_SETTLED = 1e-12
+_SETTLED = 1e-11
 
 
-def leave_one_out_errors(
-    z: Floats,
-    y: Floats,
-    shares: Floats,
-    intercept: bool,
-    factor: Floats,
-    coefficients: Floats,
-    l2: Floats,
-    rescaled: bool,
-) -> Floats:
-    """Each row's residual under the fit without it, or NaN where only a refit can tell.
+class LeaveOneOut:
+    """z and y are standardized over all rows, and carry the roots of the rows' weight shares."""
 
-    z and y are standardized over all rows and carry the roots of the rows' shares of the weight.
-    factor·factorᵀ inverts G + diag(l2), and `coefficients` solves the fit on all rows. `rescaled`
-    says whether the penalty follows each fold's own scaling.
-    """
-    # Taking a row from centred moments also moves the means, which weighs it a little more.
-    gain = 1 / (1 - shares) if intercept else np.ones_like(shares)
-    inverse = factor @ factor.T
-    relief = l2 * (gain[:, None] * z**2 if rescaled else shares[:, None] * np.ones_like(z))
-    unsure = (relief > _DOMINANT * l2).any(axis=1)
-    relief[unsure] = 0
-    # The terms of the series sum to (G + diag(l2 − relief))⁻¹·z.
-    term = solved = z @ inverse
-    leverage, fitted = np.einsum("ij,ij->i", z, solved), z @ coefficients
-    while l2.any():
-        pushed = relief * term
-        fitted += (correction := pushed @ coefficients)
-        leverage += (growth := np.einsum("ij,ij->i", pushed, solved))
-        if max(np.abs(correction).max() / (np.abs(y).max() or 1), np.abs(growth).max()) < _SETTLED:
-            break
-        term = pushed @ inverse
-    leverage *= gain
-    unsure |= leverage > _LEVERAGED
-    errors = gain * (y - fitted) / np.where(unsure, 1, 1 - leverage) / np.sqrt(shares)
-    return np.where(unsure, np.nan, errors)
+    def __init__(
+        self, z: Floats, y: Floats, shares: Floats, intercept: bool, rescaled: bool
+    ) -> None:
+        """`rescaled` says whether the penalty follows each fold's own standard deviations."""
+        self.z, self.y, self.shares = z, y, shares
+        # Taking a row from centred moments also moves the means, which weighs it a little more.
+        self.gain = 1 / np.maximum(1 - shares, 1e-9) if intercept else np.ones_like(shares)
+        held = self.gain[:, None] * z**2
+        self.dominant = (held > _DOMINANT).any(axis=1) | (shares > _DOMINANT)
+        self.relief = held if rescaled else np.repeat(shares[:, None], z.shape[1], axis=1)
+        self.relief[self.dominant] = 0
+
+    def errors(self, factor: Floats, coefficients: Floats, l2: Floats) -> Floats:
+        """Each row's residual under the fit without it, or NaN where only a refit can tell.
+
+        factor·factorᵀ inverts G + diag(l2), and `coefficients` solves the fit on all rows.
+        """
+        inverse = factor @ factor.T
+        solved = self.z @ inverse
+        leverage, fitted = np.einsum("ij,ij->i", self.z, solved), self.z @ coefficients
+        y_size = np.sqrt(self.y @ self.y) or 1.0
+        rows, term = np.arange(len(self.y)), solved.copy()
+        # The terms of the series sum to (G + diag(l2·(1 − relief)))⁻¹·z.
+        while l2.any() and len(rows):
+            sizes = _add_term(term, rows, self.relief, l2, solved, coefficients, fitted, leverage)
+            going = sizes[0] + sizes[1] / y_size > _SETTLED * np.sqrt(self.shares[rows])
+            rows, term = rows[going], (term if going.all() else term[going]) @ inverse
+        leverage *= self.gain
+        unsure = self.dominant | (leverage > _LEVERAGED)
+        errors = self.gain * (self.y - fitted) / np.where(unsure, 1, 1 - leverage)
+        return np.where(unsure, np.nan, errors / np.sqrt(self.shares))
+
+
+@kernel(OUT_MATRIX, INDEX, MATRIX, VECTOR, MATRIX, VECTOR, OUT_VECTOR, OUT_VECTOR, reorder=True)
+def _add_term(
+    term: Floats, rows: Ints, relief: Floats, l2: Floats, solved: Floats, coefficients: Floats,
+    fitted: Floats, leverage: Floats,
+) -> Floats:  # fmt: skip
+    """Weigh `term` by the relief, add its share to both sums, and return how large that was."""
+    sizes = np.empty((2, len(rows)))
+    for at in range(len(rows)):
+        i = rows[at]
+        own, own_relief, own_solved = term[at], relief[i], solved[i]
+        to_leverage = to_fitted = bound = 0.0
+        for j in range(len(l2)):
+            own[j] *= own_relief[j] * l2[j]
+            to_leverage += own[j] * own_solved[j]
+            to_fitted += own[j] * coefficients[j]
+            bound += abs(own[j] * coefficients[j])
+        leverage[i] += to_leverage
+        fitted[i] += to_fitted
+        sizes[0, at], sizes[1, at] = abs(to_leverage), bound
+    return sizes

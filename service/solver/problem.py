@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from service.arithmetic import two_sum
 from service.compiled import BOOL, FLOAT, MATRIX, OUT_MATRIX, VECTOR, Floats, Ints, kernel
 from service.solver.moments import Moments
 from service.solver.rows import Rows
@@ -43,6 +44,13 @@ class Scaling:
     def noise(self) -> Floats:
         """How far rounding in the input may have moved each standardized term."""
         return (NOISE * np.hypot(self.centre, self.scale) * self.unit)[:-1]
+
+    def level(self, slopes: Floats) -> float:
+        """The prediction at `centre`: y's mean, but for what rounding the means to floats moved."""
+        if not self.intercept:
+            return 0.0
+        mean, lost = two_sum(self.origin, self.shift)
+        return float(mean[-1] + (lost[-1] - lost[:-1] @ slopes))
 
     def standardize(self, rows: Rows, terms: Ints) -> Floats:
         """These terms as z, each row times the root of its share of the weight."""

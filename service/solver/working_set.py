@@ -25,6 +25,7 @@ def working_set_path(problem: Problem, penalty: Penalty, alphas: Floats, start: 
     # The alpha that the start solves, at least nearly.
     reached = max(largest_alpha(penalty, gradient, start == 0), alphas[0])
     steps, wanted = _bridged(alphas, reached)
+    reached = reached or 1.0
     trend = np.zeros_like(gradient)
     block = _Block(problem)
     overlooked = np.zeros(problem.n_terms, dtype=bool)
@@ -123,7 +124,7 @@ class _Block:
                 "too_many_terms", f"More than {MAX_SQUARE:,} terms are in play. Use a larger alpha."
             )
         known = np.isin(terms, self.terms, assume_unique=True, kind="table")
-        if isinstance(self.problem, RowsProblem) and known.mean() > 0.7 if len(terms) else False:
+        if isinstance(self.problem, RowsProblem) and known.sum() > 0.7 * len(terms):
             old = np.minimum(np.searchsorted(self.terms, terms), len(self.terms) - 1)
             gram = self.gram.take(old, 0).take(old, 1)
             fresh = self.problem.gram_of(terms[~known], terms)

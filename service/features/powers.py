@@ -1,0 +1,64 @@
+"""Powers and cross terms, taken of centred and scaled columns so that they stay well-conditioned."""
+
+from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
+
+import msgspec
+import numpy as np
+
+from service.arithmetic import multiply, two_sum
+from service.compiled import Floats
+
+# The number columns that are multiplied, ascending and with repeats: (0, 0, 2) is x0²·x2.
+Monomial = tuple[int, ...]
+
+
+class Powers(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Products of u = (x − centre)·unit, each listed after the one that it extends."""
+
+    monomials: list[Monomial]
+    centre: Floats
+    unit: Floats
+
+    def apply(self, by_column: Floats, out: Floats, rounding: Floats | None) -> None:
+        """Write one row for each monomial, and what rounding took from it if that is wanted."""
+        known: dict[Monomial, tuple[Floats, Floats]] = {}
+        zeros = np.zeros(by_column.shape[1])
+        for column in {column for monomial in self.monomials for column in monomial}:
+            x, centre, unit = by_column[column], self.centre[column], self.unit[column]
+            known[(column,)] = (
+                ((x - centre) * unit, zeros)
+                if rounding is None
+                else multiply(*two_sum(x, zeros - centre), zeros + unit, zeros)
+            )
+        for at, monomial in enumerate(self.monomials):
+            stem, last = known[monomial[:-1]], known[monomial[-1:]]
+            if rounding is None:
+                np.multiply(stem[0], last[0], out=out[at])
+            else:
+                out[at], rounding[at] = multiply(*stem, *last)
+            known[monomial] = out[at], zeros if rounding is None else rounding[at]
+
+    def in_raw_units(self) -> list[dict[Monomial, Fraction]]:
+        """Each term multiplied out, exactly, into monomials of the columns themselves."""
+        known: dict[Monomial, dict[Monomial, Fraction]] = {}
+        for monomial in self.monomials:
+            for length in (1, len(monomial)):
+                stem = known[monomial[: length - 1]] if length > 1 else {(): Fraction(1)}
+                column = monomial[length - 1]
+                unit = Fraction(self.unit[column])
+                offset = -Fraction(self.centre[column]) * unit
+                product: dict[Monomial, Fraction] = {}
+                for raw, factor in stem.items():
+                    product[raw] = product.get(raw, 0) + factor * offset
+                    product[*raw, column] = product.get((*raw, column), 0) + factor * unit
+                known[monomial[:length]] = product
+        return [known[monomial] for monomial in self.monomials]
+
+
+def monomial_name(monomial: Monomial, columns: Sequence[str]) -> str:
+    return "*".join(
+        columns[column] + (f"^{power}" if power > 1 else "")
+        for column, power in Counter(monomial).items()
+    )

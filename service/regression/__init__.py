@@ -1,0 +1,1 @@
+"""Statistics on named columns, with no input or output."""

@@ -1,0 +1,158 @@
+"""Splitting the error into variance and the rest, by refitting on bootstrap resamples.
+
+A row is scored only by the fits that did not draw it, or by all of them if it is held out.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.compiled import INDEX, MATRIX, OUT_MATRIX, OUT_VECTOR, Floats, Ints, kernel
+from service.errors import InvalidError
+from service.regression.frame import Frame
+from service.regression.raw_units import RawUnits
+from service.regression.resampling import IN_MEMORY, Refitter, Setting, Sweep
+from service.regression.sample import Sample
+from service.regression.scoring import Line
+from service.regression.training import Fits, Training
+from service.work import checkpoint, claim_memory, parallel_map
+
+
+@dataclass
+class Spread:
+    """Raw coefficients over the resamples, by term."""
+
+    names: list[str]
+    mean: Floats
+    std: Floats
+    selected: Floats
+
+
+@dataclass
+class Decomposition:
+    setting: Setting
+    variance: float
+    bias2_plus_noise: float
+    bias2: float | None
+    noise: float | None
+    spread: Spread
+
+
+def decompose(
+    sample: Sample, sweeps: Sequence[Sweep], resamples: int, sample_size: int | None
+) -> list[Decomposition]:
+    refitter = Refitter(sample, sweeps)
+    frame, partition, n_settings = refitter.frame, sample.partition, len(refitter.settings)
+    pool, held_out = frame.index(partition.training), frame.index(partition.holdout)
+    units = _units(sample, pool)
+    n_units = int(units.max()) + 1
+    draws = n_units if sample_size is None else max(1, round(sample_size * n_units / len(pool)))
+    claim_memory(8 * n_settings * (6 * len(frame.y) + 3 * len(sample.columns.names)))
+
+    def resample(number: int) -> tuple[Ints, Floats, list[Floats]]:
+        random = np.random.default_rng([sample.recipe.seed, number])
+        times = np.bincount(random.integers(n_units, size=draws), minlength=n_units)[units]
+        weights = frame.weights.copy()
+        weights[pool] *= np.maximum(times, 1)
+        test = held_out if len(held_out) else pool[times == 0]
+        results = refitter.refit(pool[times > 0], test, weights)
+        residuals = [_residuals(whole, fits, frame, test) for whole, fits in results]
+        return test, np.hstack(residuals), [_raw_coefficients(*result) for result in results]
+
+    # Running counts, means and squares: of each row's residuals, and of each sweep's coefficients.
+    counts, means, squares = np.zeros(len(frame.y)), *np.zeros((2, len(frame.y), n_settings))
+    tallies: list[_Tally] = []
+    for done, (test, residuals, raws) in enumerate(parallel_map(resample, range(resamples), refitter.parallel)):
+        _accumulate(test, residuals, counts, means, squares)
+        tallies = tallies or [_Tally(raw) for raw in raws]
+        for tally, raw in zip(tallies, raws, strict=True):
+            tally.add(raw)
+        checkpoint(done / resamples)
+    scored = np.flatnonzero(counts >= 2)
+    if not len(scored):
+        raise InvalidError(
+            "too_few_rows", "No row was left out of two resamples. Raise `resamples`, or set `test_fraction`."
+        )
+    shares = frame.weights[scored] / frame.weights[scored].sum()
+    variance = shares @ (squares[scored] / counts[scored, None])
+    rest, bias2, noise = shares @ means[scored] ** 2, None, None
+    if (errors := _noise(sample, scored)) is not None:
+        bias2, noise = shares @ (means[scored] - errors[:, None]) ** 2, float(shares @ errors**2)
+        rest = bias2 + noise
+    spreads = [
+        tally.spread(study.design.lens.encoder.term_names(sample.columns), at)
+        for tally, study in zip(tallies, refitter.studies, strict=True)
+        for at in range(len(tally.origin))
+    ]
+    return [
+        Decomposition(setting, variance[at], rest[at], None if bias2 is None else bias2[at], noise, spreads[at])
+        for at, setting in enumerate(refitter.settings)
+    ]
+
+
+class _Tally:
+    def __init__(self, origin: Floats) -> None:
+        self.origin, self.count = origin, 0
+        self.sums, self.squares, self.nonzero = np.zeros((3, *origin.shape))
+
+    def add(self, raw: Floats) -> None:
+        self.count += 1
+        self.sums += raw - self.origin
+        self.squares += (raw - self.origin) ** 2
+        self.nonzero += raw != 0
+
+    def spread(self, names: list[str], at: int) -> Spread:
+        shift = self.sums[at] / self.count
+        variance = np.maximum(self.squares[at] - self.count * shift**2, 0) / (self.count - 1)
+        return Spread(names, self.origin[at] + shift, np.sqrt(variance), self.nonzero[at] / self.count)
+
+
+def _units(sample: Sample, pool: Ints) -> Ints:
+    """What is drawn: each row's group, or else the row itself."""
+    if sample.recipe.group_column is None:
+        return np.arange(len(pool))
+    table = sample.source.load(sample.names, IN_MEMORY)
+    in_pool = np.zeros(table.n_rows, dtype=bool)
+    in_pool[pool] = True
+    labels, inverse = sample.partition.facts.groups(table, in_pool)
+    by_row = np.unique(np.array(labels, dtype=object)[inverse], return_inverse=True)[1]
+    return by_row[np.searchsorted(np.sort(pool), pool)]
+
+
+def _noise(sample: Sample, rows: Ints) -> Floats | None:
+    """y less its noise-free value."""
+    name, facts = sample.recipe.truth_column, sample.partition.facts
+    if name is None:
+        return None
+    table = sample.source.load(sample.names, IN_MEMORY)
+    errors = (facts.numbers(table, sample.recipe.target) - facts.numbers(table, name))[rows]
+    if np.isnan(errors).any():
+        row = int(rows[np.isnan(errors)][0])
+        raise InvalidError("missing_value", f"In row {row} the truth is missing.", row=row, column=name)
+    return errors
+
+
+def _residuals(whole: Training, fits: Fits, frame: Frame, test: Ints) -> Floats:
+    rows = whole.design.lens.rows(frame, test)
+    if len(fits.slopes) > 1:
+        return fits.residuals(rows)
+    return (rows.y - Line.of(fits, whole.design.lens.encoder.n_dense).predict(rows))[:, None]
+
+
+def _raw_coefficients(whole: Training, fits: Fits) -> Floats:
+    """By alpha and term."""
+    by_term = np.zeros((whole.problem.n_terms + 1, len(fits.slopes)))
+    by_term[fits.terms] = (fits.slopes * (fits.scaling.unit[fits.terms] > 0)).T
+    return RawUnits(whole.design.lens.encoder).apply(by_term)[:-1].T
+
+
+@kernel(INDEX, MATRIX, OUT_VECTOR, OUT_MATRIX, OUT_MATRIX)
+def _accumulate(rows: Ints, residuals: Floats, counts: Floats, means: Floats, squares: Floats) -> None:
+    for at in range(len(rows)):
+        i = rows[at]
+        counts[i] += 1
+        for j in range(residuals.shape[1]):
+            offset = residuals[at, j] - means[i, j]
+            means[i, j] += offset / counts[i]
+            squares[i, j] += offset * (residuals[at, j] - means[i, j])

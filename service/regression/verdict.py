@@ -1,0 +1,173 @@
+"""Does the model overfit, underfit, or see its own target? docs/codes.md gives each rule."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtrc
+
+from service.compiled import MATRIX, VECTOR, Floats, kernel
+from service.regression.findings import naming
+from service.regression.model import Finding, Metrics
+from service.regression.training import Training
+from service.solver.rows import Rows
+
+# Patterns are sought in this many rows and columns, which is enough for those that matter.
+_ROWS, _COLUMNS, _BINS = 1_000, 40, 8
+
+
+@dataclass
+class Verdict:
+    whole: Training
+    alpha: float
+    alpha_was_given: bool
+    train: Metrics
+    # The error on rows that the fit did not see, and how many there were.
+    held_out: tuple[float, int] | None
+    # Training rows of the excerpt with their residuals, and each term's standardized coefficient.
+    rows: Rows
+    residuals: Floats
+    standardized: Floats
+
+    def findings(self) -> Iterator[Finding]:
+        if self.train.r2 is None:
+            return
+        found = self._leak(self.train.r2) or self._overfitting() or self._underfitting(self.train.r2)
+        if found:
+            yield found
+
+    @property
+    def _freedom(self) -> float:
+        """How many numbers the fit chose, allowing for what a ridge penalty takes back."""
+        whole = self.whole
+        if self.alpha == 0:
+            return float(whole.least_squares.factor.shape[1] + 1)
+        count, n = np.count_nonzero(self.standardized), self.train.n
+        used = self.standardized != 0
+        # For a fit shrunk by the factor s, b·c / b·G·b is 1 / s.
+        explained = self.standardized @ whole.problem.target
+        fitted = 2 * explained + self.train.mse - whole.problem.scaling.scale[-1] ** 2
+        shrinkage = min(1.0, max(0.0, fitted / explained)) if used.any() and explained > 0 else 1.0
+        return float(min(count, n - 1) * shrinkage + 1)
+
+    def _leak(self, r2: float) -> Finding | None:
+        """A few columns give the target back all but exactly, and the others add nothing."""
+        if r2 < 0.8 or len(self.rows) < 20:
+            return None
+        whole, sizes = self.whole, np.abs(self.standardized)
+        rows, sample = self.rows[:_ROWS], whole.design.sample
+        leading = np.sort(np.argsort(-sizes)[:5])
+        x = rows.dense(leading)
+        x, y = x - x.mean(axis=0), rows.y - rows.y.mean()
+        spread = np.sqrt((x**2).sum(axis=0))
+        shares = np.linalg.lstsq(x / np.where(spread > 0, spread, 1), y)[0]
+        unexplained = ((y - (x / np.where(spread > 0, spread, 1)) @ shares) ** 2).sum() / (y @ y or 1)
+        if unexplained > 1e-4:
+            return None
+        sources = whole.design.lens.encoder.term_sources(sample.columns)
+        needed = leading[np.abs(shares) > max(1e-6, 3 * np.sqrt(unexplained)) * np.abs(shares).max()]
+        names = list(dict.fromkeys(name for term in needed for name in sources[term]))
+        exact = unexplained < 1e-16 and len(needed) == 1
+        if not names or len(names) > 3 or (len(names) == len(sample.columns.names) and not exact):
+            return None
+        return naming(
+            "target_leak",
+            "The target can be worked out almost exactly from {}. If that is because they are "
+            "made from it, or are known only afterwards, name them in `exclude` and fit again.",
+            names,
+        )
+
+    def _overfitting(self) -> Finding | None:
+        train, n = self.train, self.train.n
+        y_variance = self.whole.problem.scaling.scale[-1] ** 2
+        if self.held_out:
+            (error, count), source = self.held_out, "On held-out rows the error is"
+            ratio = 1.5 * (1 + 2 * np.sqrt(2 / count))
+        else:
+            # Generalized cross-validation, for want of held-out rows.
+            left = 1 - self._freedom / n
+            error = train.mse / left**2 if left > 0.5 / n else np.inf
+            ratio, source = 2.5, "On new rows the error is estimated at"
+        if error <= ratio * train.mse or error - train.mse <= 0.01 * y_variance:
+            return None
+        facts = (
+            f"{source} {error:.3g}, against {train.mse:.3g} on the training rows"
+            if np.isfinite(error)
+            else "The model has as many free terms as rows, so it can fit any target"
+        )
+        penalty = "a stronger penalty" if self.alpha else "a penalty (`method: auto`)"
+        return Finding(
+            "overfitting", f"{facts}: it has learned noise. Get more rows, use {penalty}, or use fewer terms."
+        )
+
+    def _underfitting(self, r2: float) -> Finding | None:
+        remedy = "Add richer features (`degree`, `interactions`, `feature_maps`, or new columns)"
+        if r2 < 0.1:
+            weaker = " or weaken the penalty" if self.alpha_was_given else ""
+            return Finding(
+                "underfitting",
+                f"The model explains only {max(r2, 0):.0%} of the target's variance, even on its "
+                f"training rows. More rows will not help. {remedy}{weaker}.",
+            )
+        rows, residuals = self.rows[:_ROWS], self.residuals[:_ROWS]
+        if r2 > 0.99 or len(rows) < 16:
+            return None
+        encoder, columns = self.whole.design.lens.encoder, self.whole.design.sample.columns
+        terms = np.sort(np.argsort(-np.abs(self.standardized[: len(encoder.plain)]), kind="stable")[:_COLUMNS])
+        probes = np.vstack([rows.dense(terms).T, rows.y - residuals])
+        straight, curved, extra = _patterns(np.ascontiguousarray(probes), residuals, rows.weights)
+        if self.alpha_was_given and self.train.n > 5 * self._freedom and straight[-1] > 0.25:
+            return Finding(
+                "underfitting",
+                f"The penalty holds the fit back: it causes {straight[-1]:.0%} of the training "
+                "error. Lower alpha, or leave it out so that cross-validation chooses it.",
+            )
+        left = len(rows) - extra - 2
+        ratio = (curved / np.maximum(extra, 1)) / (np.maximum(1 - straight - curved, 1e-12) / left)
+        real = (extra > 0) & (curved > 0.15) & (fdtrc(np.maximum(extra, 1), left, ratio) < 1e-4 / len(probes))
+        if not real.any():
+            return None
+        names = [columns.numbers[column] for column in encoder.plain[terms[real[:-1]]]]
+        return naming(
+            "underfitting",
+            f"The errors follow a curve along {'{}' if names else 'the predictions'} that the model "
+            f"cannot bend to: {curved[real].max():.0%} of the training error. {remedy}.",
+            names,
+        )
+
+
+@kernel(MATRIX, VECTOR, VECTOR)
+def _patterns(probes: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each probe: the share of the error that a line in it explains, the share that steps
+    explain beyond the line, and how many more numbers the steps take."""
+    count = len(probes)
+    straight, curved, extra = np.zeros(count), np.zeros(count), np.zeros(count)
+    total = weights.sum()
+    errors = residuals - (weights * residuals).sum() / total
+    squares = (weights * errors**2).sum()
+    for at in range(count):
+        x = probes[at]
+        low, high, mean, spread, along = x[0], x[0], 0.0, 0.0, 0.0
+        for i in range(len(x)):
+            low, high = min(low, x[i]), max(high, x[i])
+            mean += weights[i] * x[i] / total
+        if not (high > low and squares > 0):
+            continue
+        for i in range(len(x)):
+            spread += weights[i] * (x[i] - mean) ** 2
+            along += weights[i] * (x[i] - mean) * errors[i]
+        slope = along / spread if spread > 0 else 0.0
+        straight[at] = slope * along / squares
+        bins = np.zeros((3, _BINS))
+        for i in range(len(x)):
+            place = min(_BINS - 1, int((x[i] - low) / (high - low) * _BINS))
+            bins[0, place] += weights[i]
+            bins[1, place] += weights[i] * (errors[i] - slope * (x[i] - mean))
+            bins[2, place] += 1
+        for place in range(_BINS):
+            # A lone outlier is not a curve.
+            if bins[2, place] > 1:
+                curved[at] += bins[1, place] ** 2 / bins[0, place] / squares
+                extra[at] += 1
+        extra[at] = max(extra[at] - 2, 0)
+    return straight, curved, extra
