@@ -80,9 +80,14 @@ class Table:
                 sizes, fine = _sum_of_sizes(self.numbers)
             else:
                 parts = list(parallel_map(_sum_of_sizes, np.array_split(self.numbers, CORES)))
-                sizes, fine = sum(part[0] for part in parts), all(part[1] for part in parts)
+                sizes, fine = (
+                    np.sum([part[0] for part in parts], axis=0),
+                    all(part[1] for part in parts),
+                )
             suspect = [] if fine else (~(sizes < LARGEST_NUMBER)).tolist()
-            self._gappy = () if fine else {name for name, at in self.number_names.items() if suspect[at]}
+            self._gappy = (
+                () if fine else {name for name, at in self.number_names.items() if suspect[at]}
+            )
         return self._gappy
 
     def renamed(self, wanted: Sequence[str]) -> "Table":

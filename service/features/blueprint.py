@@ -50,7 +50,9 @@ class Blueprint:
                 f"`feature_maps` needs numbers or dates, but {shown(name)} is a category.",
                 column=name,
             )
-        counts = [len(columns.reading(name).levels) for name in columns.categories] if degree else []
+        counts = (
+            [len(columns.reading(name).levels) for name in columns.categories] if degree else []
+        )
         if degree == 1 and not interactions and not requests:
             _check_size(len(numbers) + sum(counts))
             return cls(len(numbers), np.arange(len(numbers)), [], [], counts)
@@ -63,12 +65,22 @@ class Blueprint:
             if each.kind != "polynomial"
         ]
         n = len(shared)
-        n_shared = (comb(n + degree, n) - 1 if degree > 1 else n + comb(n, 2)) if interactions else n * degree
-        _check_size(n_shared + sum(degrees.values()) + sum(each.width for each in maps) + sum(counts))
+        n_shared = (
+            (comb(n + degree, n) - 1 if degree > 1 else n + comb(n, 2))
+            if interactions
+            else n * degree
+        )
+        _check_size(
+            n_shared + sum(degrees.values()) + sum(each.width for each in maps) + sum(counts)
+        )
         monomials = _shared_monomials(shared, degree, interactions)
         # A boolean's powers are the boolean again.
         booleans = {at for at in shared if columns.reading(numbers[at]).kind == "boolean"}
-        monomials = [each for each in monomials if all(each.count(at) < 2 for at in booleans.intersection(each))]
+        monomials = [
+            each
+            for each in monomials
+            if all(each.count(at) < 2 for at in booleans.intersection(each))
+        ]
         monomials += [(at,) * power for at, top in degrees.items() for power in range(2, top + 1)]
         plain = sorted(shared + [at for at, top in degrees.items() if top])
         return cls(len(numbers), np.array(plain, dtype=np.int64), monomials, maps, counts)
@@ -94,7 +106,9 @@ class Blueprint:
             if each.kind == "log" and fill[each.column] <= 0:
                 fill[each.column] = 1.0  # No training row has a value.
         used = np.union1d(self.plain, [each.column for each in self.maps])
-        return Encoder(fill, self.plain, powers, maps, gappy[np.isin(gappy, used)], self.level_counts)
+        return Encoder(
+            fill, self.plain, powers, maps, gappy[np.isin(gappy, used)], self.level_counts
+        )
 
     def _powers(self, profiled: Ints, summary: Summary, centred: bool, scaled: bool) -> Powers:
         centre: Floats = np.zeros(self.n_numbers)

@@ -13,8 +13,8 @@ from service.table import Table
 
 # These mean "missing" and nothing else…
 PLAINLY_MISSING = frozenset(
-    ["n/a", "#n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "?"]
-    + ["#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"]
+    {"n/a", "#n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "?"}
+    | {"#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
 )
 # …while these may be real levels, such as North America's NA.
 USUALLY_MISSING = PLAINLY_MISSING | {"", "na", "none", "nil", "missing", "-", "--", "–", "—", "."}
@@ -61,8 +61,8 @@ class Cells:
         return as_mask(pc.is_in(pc.utf8_lower(self.values), pa.array(words, self.values.type)))
 
     def first_row(self, chosen: Mask) -> int | None:
-        rows = np.flatnonzero(chosen[self.inverse]) if chosen.any() else ()
-        return int(rows[0]) if len(rows) else None
+        rows = chosen[self.inverse] if chosen.any() else chosen
+        return int(rows.argmax()) if rows.any() else None
 
 
 def label_of(number: float) -> str:

@@ -47,11 +47,17 @@ class Columns:
 
     @cached_property
     def numbers(self) -> Sequence[str]:
-        return [name for name in self.names if not self.reading(name).levels] if self.categories else self.names
+        return (
+            [name for name in self.names if not self.reading(name).levels]
+            if self.categories
+            else self.names
+        )
 
     @cached_property
     def _indexes(self) -> list[LevelIndex]:
-        return [LevelIndex(self.reading(name).levels, self.missing_words) for name in self.categories]
+        return [
+            LevelIndex(self.reading(name).levels, self.missing_words) for name in self.categories
+        ]
 
     def read(self, table: Table, spellings: Mapping[str, Reading] | None = None) -> Values:
         """`spellings` replaces the readings of columns that this table spells its own way."""
@@ -59,8 +65,10 @@ class Columns:
         for at, name in enumerate(self.categories):
             codes[:, at] = self._indexes[at].codes(Cells.of(table, name))
         positions = list(map(table.number_names.get, self.numbers))
-        as_given = None not in positions and not sentinels(self.missing_words) and not any(
-            reading.kind == "date" for reading in self.readings.values()
+        as_given = (
+            None not in positions
+            and not sentinels(self.missing_words)
+            and not any(reading.kind == "date" for reading in self.readings.values())
         )
         if as_given:
             for name in filter(table.gappy.__contains__, self.numbers) if table.gappy else ():
@@ -88,7 +96,9 @@ def sentinels(missing_words: frozenset[str]) -> tuple[float, ...]:
     return tuple(numbers[~np.isnan(numbers)])
 
 
-def read_numbers(table: Table, name: str, reading: Reading, missing_words: frozenset[str]) -> Floats:
+def read_numbers(
+    table: Table, name: str, reading: Reading, missing_words: frozenset[str]
+) -> Floats:
     column = table.others.get(name)
     if column is None and reading.kind != "date":
         numbers = np.ascontiguousarray(table.numbers[:, table.number_names[name]])

@@ -5,6 +5,7 @@ Terms are laid out as: plain columns, powers, feature maps, gap indicators, then
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -53,7 +54,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
     @cached_property
     def level_spans(self) -> list[slice]:
         starts = np.cumsum([self.n_dense, *self.level_counts]).tolist()
-        return [slice(start, stop) for start, stop in zip(starts, starts[1:], strict=False)]
+        return [slice(start, stop) for start, stop in pairwise(starts)]
 
     @property
     def gap_terms(self) -> Ints:
@@ -81,7 +82,9 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
         matrix[:, :first], matrix[:, last:] = numbers.take(self.plain, 1), holes.take(self.gaps, 1)
         rounding = np.zeros_like(matrix) if exact and self.powers else None
         if not self.is_linear:
-            derived, lost = self._derive(np.ascontiguousarray(numbers.T), last - first, rounding is not None)
+            derived, lost = self._derive(
+                np.ascontiguousarray(numbers.T), last - first, rounding is not None
+            )
             matrix[:, first:last] = derived.T
             if rounding is not None and lost is not None:
                 rounding[:, first:last] = lost.T
@@ -103,7 +106,9 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
     def term_names(self, columns: Columns) -> list[str]:
         numbers = columns.numbers
         names = [numbers[column] for column in self.plain.tolist()]
-        names += [monomial_name(each, numbers) for each in (self.powers.monomials if self.powers else ())]
+        names += [
+            monomial_name(each, numbers) for each in (self.powers.monomials if self.powers else ())
+        ]
         for each in self.maps:
             names += each.names(numbers[each.column])
         names += [f"{numbers[column]}={MISSING_LABEL}" for column in self.gaps.tolist()]
@@ -123,3 +128,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
         for name, count in zip(columns.categories, self.level_counts, strict=False):
             sources += [(name,)] * count
         return sources
+
+    def display_order(self, columns: Columns) -> Ints:
+        """The terms grouped by their first column, in the table's order."""
+        if self.n_terms == len(self.plain):
+            return np.arange(self.n_terms)
+        position = {name: at for at, name in enumerate(columns.names)}
+        return np.argsort([position[term[0]] for term in self.term_sources(columns)], kind="stable")

@@ -34,12 +34,14 @@ class Evidence:
         counts = cells.counts
         missing = cells.among(USUALLY_MISSING | missing_words)
         evidence = cls(
-            missing_words=set(pc.utf8_lower(cells.values.filter(missing & (counts > 0))).to_pylist())
+            missing_words=set(
+                pc.utf8_lower(cells.values.filter(missing & (counts > 0))).to_pylist()
+            )
         )
         used = cells.values.filter(counts > 0)
         evidence.labels = set(used.to_pylist()) if len(used) <= MAX_LEVELS else None
         counts = np.where(missing, 0, counts)
-        evidence.tally.update(present=int(counts.sum()), distinct=np.count_nonzero(counts))
+        evidence.tally.update(present=int(counts.sum()), distinct=int((counts > 0).sum()))
         if parse:
             for key, chosen in _readable_as(cells, counts > 0).items():
                 evidence.tally[key] = int(counts[chosen].sum())

@@ -61,7 +61,8 @@ class FeatureMap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.kind == "spline":
             return _cubic_splines(position * (self.size - 1), self.size)
         steps = position * (self.size - 1) if self.size > 1 else 2 * position - 1
-        return np.exp(-0.5 * np.minimum(np.abs(steps - np.arange(self.size)[:, None]), 40) ** 2)
+        distances = np.minimum(np.abs(steps - np.arange(self.size)[:, None]), 40)
+        return np.asarray(np.exp(-0.5 * distances**2))
 
 
 def _cubic_splines(position: Floats, knots: int) -> Floats:

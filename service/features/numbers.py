@@ -29,7 +29,9 @@ def undressed(values: pa.Array) -> pa.Array:
 def parse_numbers(values: pa.Array, mark: str) -> Floats:
     """Undressed values read with this decimal mark; NaN for those that are not numbers."""
     separator = rf"(?:{_SPACE}|['’{',' if mark == '.' else '.'}])"
-    grouped = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}}"
+    grouped = (
+        rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}}"
+    )
     point = f"[{mark}]"
     pattern = rf"^[-+]?(?:(?:\d+|{grouped})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?$"
     valid = matches(values, pattern)

@@ -1,4 +1,4 @@
-"""Powers and cross terms, taken of centred and scaled columns so that they stay well-conditioned."""
+"""Powers and cross terms of centred and scaled columns, which keeps them well-conditioned."""
 
 from collections import Counter
 from collections.abc import Sequence

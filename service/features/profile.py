@@ -16,7 +16,9 @@ class Profile:
     statistics: Floats
 
     @classmethod
-    def of(cls, matrix: Floats, columns: Ints, weights: Floats, order: Ints, starts: Ints) -> "Profile":
+    def of(
+        cls, matrix: Floats, columns: Ints, weights: Floats, order: Ints, starts: Ints
+    ) -> "Profile":
         """Cell c holds the rows `order[starts[c]:starts[c + 1]]`."""
         return cls(_profile(matrix, columns, weights, order, starts))
 

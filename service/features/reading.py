@@ -82,14 +82,18 @@ def _gather(
 ) -> dict[str, Evidence]:
     def of_batch(table: Table) -> dict[str, Evidence]:
         found = parallel_map(
-            lambda name: Evidence.of(table, name, conventions.missing_words, name not in categorical),
+            lambda name: Evidence.of(
+                table, name, conventions.missing_words, name not in categorical
+            ),
             names,
             worthwhile=table.n_rows > 5000,
         )
         return dict(zip(names, found, strict=True))
 
     return source.reduce(
-        names, of_batch, lambda left, right: {name: left[name].merged(right[name]) for name in names}
+        names,
+        of_batch,
+        lambda left, right: {name: left[name].merged(right[name]) for name in names},
     )
 
 
@@ -110,13 +114,16 @@ def _kind(evidence: Evidence) -> Kind:
         # Stray words do not make a category. They are refused later, by their cell.
         if words < present / 2 and (words <= max(2, present / 10) or _one_word(evidence, words)):
             return "number" if kind == "number" else "date"
-    if present >= _IDENTIFIER_ROWS and min(distinct, tally["distinct"]) >= _IDENTIFIER_SHARE * present:
+    if (
+        present >= _IDENTIFIER_ROWS
+        and min(distinct, tally["distinct"]) >= _IDENTIFIER_SHARE * present
+    ):
         return "identifier"
     return "category"
 
 
 def _one_word(evidence: Evidence, words: int) -> bool:
-    """Whether many different numbers stand beside a few words that repeat, such as 'below limit'."""
+    """Whether many different numbers stand beside a few repeated words, like 'below limit'."""
     if evidence.labels is None:
         return True
     wordy = sum(not label[:1].isdigit() and label[:1] not in "-+." for label in evidence.labels)
@@ -135,7 +142,9 @@ def _levels(
     # A word means "missing" if the numbers spell their gaps so, or if it means nothing else.
     # Beside empty cells it is a level of its own, unless both hold.
     blank = MISSING in evidence.labels
-    missing = (gap_words & PLAINLY_MISSING) if blank else (gap_words & USUALLY_MISSING) | PLAINLY_MISSING
+    missing = (
+        (gap_words & PLAINLY_MISSING) if blank else (gap_words & USUALLY_MISSING) | PLAINLY_MISSING
+    )
     missing |= conventions.missing_words
     labels = map(canonical, evidence.labels)
     return tuple(in_order({MISSING if label.lower() in missing else label for label in labels}))

@@ -57,13 +57,19 @@ def decompose(
         weights[pool] *= np.maximum(times, 1)
         test = held_out if len(held_out) else pool[times == 0]
         results = refitter.refit(pool[times > 0], test, weights)
-        residuals = [_residuals(whole, fits, frame, test) for whole, fits in results]
-        return test, np.hstack(residuals), [_raw_coefficients(*result) for result in results]
+        residuals = [_residuals(whole, whole.fits(path), frame, test) for whole, path in results]
+        raws = [
+            RawUnits(whole.design.lens.encoder).of_path(path, whole.problem.scaling).T
+            for whole, path in results
+        ]
+        return test, np.hstack(residuals), raws
 
     # Running counts, means and squares: of each row's residuals, and of each sweep's coefficients.
     counts, means, squares = np.zeros(len(frame.y)), *np.zeros((2, len(frame.y), n_settings))
     tallies: list[_Tally] = []
-    for done, (test, residuals, raws) in enumerate(parallel_map(resample, range(resamples), refitter.parallel)):
+    for done, (test, residuals, raws) in enumerate(
+        parallel_map(resample, range(resamples), refitter.parallel)
+    ):
         _accumulate(test, residuals, counts, means, squares)
         tallies = tallies or [_Tally(raw) for raw in raws]
         for tally, raw in zip(tallies, raws, strict=True):
@@ -72,7 +78,8 @@ def decompose(
     scored = np.flatnonzero(counts >= 2)
     if not len(scored):
         raise InvalidError(
-            "too_few_rows", "No row was left out of two resamples. Raise `resamples`, or set `test_fraction`."
+            "too_few_rows",
+            "No row was left out of two resamples. Raise `resamples`, or set `test_fraction`.",
         )
     shares = frame.weights[scored] / frame.weights[scored].sum()
     variance = shares @ (squares[scored] / counts[scored, None])
@@ -86,7 +93,14 @@ def decompose(
         for at in range(len(tally.origin))
     ]
     return [
-        Decomposition(setting, variance[at], rest[at], None if bias2 is None else bias2[at], noise, spreads[at])
+        Decomposition(
+            setting,
+            variance[at],
+            rest[at],
+            None if bias2 is None else bias2[at],
+            noise,
+            spreads[at],
+        )
         for at, setting in enumerate(refitter.settings)
     ]
 
@@ -105,7 +119,9 @@ class _Tally:
     def spread(self, names: list[str], at: int) -> Spread:
         shift = self.sums[at] / self.count
         variance = np.maximum(self.squares[at] - self.count * shift**2, 0) / (self.count - 1)
-        return Spread(names, self.origin[at] + shift, np.sqrt(variance), self.nonzero[at] / self.count)
+        return Spread(
+            names, self.origin[at] + shift, np.sqrt(variance), self.nonzero[at] / self.count
+        )
 
 
 def _units(sample: Sample, pool: Ints) -> Ints:
@@ -129,7 +145,9 @@ def _noise(sample: Sample, rows: Ints) -> Floats | None:
     errors = (facts.numbers(table, sample.recipe.target) - facts.numbers(table, name))[rows]
     if np.isnan(errors).any():
         row = int(rows[np.isnan(errors)][0])
-        raise InvalidError("missing_value", f"In row {row} the truth is missing.", row=row, column=name)
+        raise InvalidError(
+            "missing_value", f"In row {row} the truth is missing.", row=row, column=name
+        )
     return errors
 
 
@@ -140,15 +158,10 @@ def _residuals(whole: Training, fits: Fits, frame: Frame, test: Ints) -> Floats:
     return (rows.y - Line.of(fits, whole.design.lens.encoder.n_dense).predict(rows))[:, None]
 
 
-def _raw_coefficients(whole: Training, fits: Fits) -> Floats:
-    """By alpha and term."""
-    by_term = np.zeros((whole.problem.n_terms + 1, len(fits.slopes)))
-    by_term[fits.terms] = (fits.slopes * (fits.scaling.unit[fits.terms] > 0)).T
-    return RawUnits(whole.design.lens.encoder).apply(by_term)[:-1].T
-
-
 @kernel(INDEX, MATRIX, OUT_VECTOR, OUT_MATRIX, OUT_MATRIX)
-def _accumulate(rows: Ints, residuals: Floats, counts: Floats, means: Floats, squares: Floats) -> None:
+def _accumulate(
+    rows: Ints, residuals: Floats, counts: Floats, means: Floats, squares: Floats
+) -> None:
     for at in range(len(rows)):
         i = rows[at]
         counts[i] += 1

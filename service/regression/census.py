@@ -32,7 +32,7 @@ class RowFacts:
 
     @property
     def names(self) -> list[str]:
-        recipe, fold = self.recipe, self.folding and self.folding.fold_column
+        recipe, fold = self.recipe, self.folding.fold_column if self.folding else None
         roles = (recipe.target, recipe.weight_column, recipe.time_column, recipe.group_column, fold)
         return [name for name in (*roles, recipe.truth_column) if name is not None]
 
@@ -146,7 +146,7 @@ class Census:
     def of(cls, facts: RowFacts, table: Table) -> "Census":
         recipe, folding = facts.recipe, facts.folding
         y, _, kept = facts.targets_and_weights(table)
-        census = cls({table.first_row: np.count_nonzero(kept)}, np.count_nonzero(y != y))
+        census = cls({table.first_row: int(np.count_nonzero(kept))}, int(np.count_nonzero(y != y)))
         if recipe.time_column is not None:
             times = facts.times(table, kept)
             earlier = times if recipe.test_from is None else times[times < facts.cutoff()]
@@ -173,7 +173,9 @@ class Census:
 def _labels(table: Table, name: str, kept: Mask, role: str) -> tuple[list[str], Ints]:
     cells = Cells.of(table, name)
     _check_count(len(cells.values) - 1)
-    _refuse_any(kept & cells.among([""])[cells.inverse], table, name, "missing_value", f"{role} is missing")
+    _refuse_any(
+        kept & cells.among([""])[cells.inverse], table, name, "missing_value", f"{role} is missing"
+    )
     return list(map(canonical, cells.values.to_pylist())), cells.inverse[kept].astype(np.int64)
 
 

@@ -82,7 +82,9 @@ def trace_curves(study: Study, degree: int, search: Search) -> list[Curve]:
         curves = tracer.trace(pending)
     while given is None:
         further = {
-            family: grid.extension(curves[family].alphas, curves[family].mean_mse, search.n_alphas, y_variance)
+            family: grid.extension(
+                curves[family].alphas, curves[family].mean_mse, search.n_alphas, y_variance
+            )
             for family in pending
         }
         pending = {family: alphas for family, alphas in further.items() if alphas is not None}
@@ -110,9 +112,13 @@ class _Tracer:
         study, sample, cells = self.study, self.study.sample, self.study.test_cells
         d, n_alphas = study.whole.problem.n_terms, sum(map(len, grids.values()))
         claim_memory(8 * n_alphas * (2 * len(sample.excerpt.order) + 8 * d))
-        known = {family: shortcut_residuals(study, family, alphas) for family, alphas in grids.items()}
+        known = {
+            family: shortcut_residuals(study, family, alphas) for family, alphas in grids.items()
+        }
         refits = {
-            family: set(cells if found is None else np.flatnonzero(np.isnan(found).any(axis=1)).tolist())
+            family: set(
+                cells if found is None else np.flatnonzero(np.isnan(found).any(axis=1)).tolist()
+            )
             for family, found in known.items()
         }
         needed = sorted(set[int]().union(*refits.values()))
@@ -145,7 +151,9 @@ class _Tracer:
                 for cell, (_, refitted) in scores[family].items():
                     residuals[cell] = refitted[0]
                 errors, blocks = weights[:, None] * residuals**2, [residuals]
-            curves[family] = Curve(family, self.degree, alphas, *fitted[family], errors, weights, blocks)
+            curves[family] = Curve(
+                family, self.degree, alphas, *fitted[family], errors, weights, blocks
+            )
         return curves
 
     def _on_all_rows(self, grids: dict[Family, Floats]) -> dict[Family, tuple[Path, Floats]]:
@@ -156,7 +164,9 @@ class _Tracer:
             fitted[family] = path, errors / whole.problem.scaling.weight
         return fitted
 
-    def _on_fold(self, cell: int, grids: dict[Family, Floats]) -> dict[Family, tuple[Floats, Floats]]:
+    def _on_fold(
+        self, cell: int, grids: dict[Family, Floats]
+    ) -> dict[Family, tuple[Floats, Floats]]:
         sample = self.study.sample
         training, held = self.study.fold(cell)
         test, excerpt = sample.partition.split(cell)[1], sample.excerpt

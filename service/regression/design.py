@@ -93,7 +93,9 @@ def measure(sample: Sample, requests: Sequence[tuple[Lens, Span]]) -> list[Momen
         ]
         cells = len(frame.order) * requests[0][0].encoder.n_terms
         parts = parallel_map(
-            lambda task: Moments.of(task[1].rows(frame, task[2])), tasks, len(tasks) > 1 and cells > 200_000
+            lambda task: Moments.of(task[1].rows(frame, task[2])),
+            tasks,
+            len(tasks) > 1 and cells > 200_000,
         )
         found: dict[int, Moments] = {}
         for (at, _, _), part in zip(tasks, parts, strict=True):

@@ -41,7 +41,9 @@ def about_table(sample: Sample) -> Iterator[Finding]:
 
 def about_choice(choice: Choice) -> Iterator[Finding]:
     if choice.curve.open_edge:
-        end, way = ("smallest", "smaller") if choice.curve.mean_mse.argmin() else ("largest", "larger")
+        end, way = (
+            ("smallest", "smaller") if choice.curve.mean_mse.argmin() else ("largest", "larger")
+        )
         yield Finding(
             "alpha_at_grid_edge",
             f"The best alpha is the {end} that was tried, so a {way} one may be better. Add "
@@ -49,12 +51,16 @@ def about_choice(choice: Choice) -> Iterator[Finding]:
         )
 
 
-def about_terms(whole: Training, slopes: np.ndarray, alpha: float, n_terms: int) -> Iterator[Finding]:
+def about_terms(
+    whole: Training, slopes: np.ndarray, alpha: float, n_terms: int
+) -> Iterator[Finding]:
     sample, encoder = whole.design.sample, whole.design.lens.encoder
     varies = whole.problem.scaling.unit[:-1] > 0
     dependent = whole.least_squares.dependent if alpha == 0 else ()
     sources = encoder.term_sources(sample.columns) if len(dependent) or not varies.all() else []
-    moving = {term[0] for term, real in zip(sources, varies, strict=False) if real and len(set(term)) == 1}
+    moving = {
+        term[0] for term, real in zip(sources, varies, strict=False) if real and len(set(term)) == 1
+    }
     if constant := [name for term in sources for name in term if name not in moving]:
         yield naming(
             "constant_column",
@@ -76,7 +82,9 @@ def about_terms(whole: Training, slopes: np.ndarray, alpha: float, n_terms: int)
         )
     n_rows = sample.partition.n_train
     if n_terms > 1 and n_rows < (needed := n_terms * log(n_terms)):
-        remedy = "Get more rows or use fewer terms" if alpha else "Get more rows, or use ridge or lasso"
+        remedy = (
+            "Get more rows or use fewer terms" if alpha else "Get more rows, or use ridge or lasso"
+        )
         yield Finding(
             "few_samples",
             f"{n_rows:,} rows are few for {n_terms:,} terms: about {needed:,.0f} (d·ln d) are "

@@ -49,7 +49,12 @@ def refit(validation: Validation) -> Model:
 
 
 def _finish(
-    study: Study, family: Family, alpha: float, degree: int, path: Path, validation: Validation | None
+    study: Study,
+    family: Family,
+    alpha: float,
+    degree: int,
+    path: Path,
+    validation: Validation | None,
 ) -> Model:
     whole, sample, lens = study.whole, study.sample, study.design.lens
     recipe, scaling, raw_units = sample.recipe, whole.problem.scaling, RawUnits(lens.encoder)
@@ -58,7 +63,7 @@ def _finish(
         terms = whole.least_squares.terms
         path = Path(terms, (refined.high * scaling.scale)[None, terms], path.kkt_residuals)
     line = Line.of(whole.fits(path), lens.encoder.n_dense)
-    kept = _seen_in_training(whole)
+    kept = whole.seen_terms
     slopes = np.where(kept, line.slopes, 0) if refined is None else refined.high[:-1]
     level = scaling.level(slopes)
     if refined is None:
@@ -73,9 +78,14 @@ def _finish(
         raise overflow()
 
     excerpt, partition = sample.excerpt, sample.partition
-    seen, unseen = (lens.rows(excerpt, excerpt.index(span)) for span in (partition.training, partition.holdout))
+    seen, unseen = (
+        lens.rows(excerpt, excerpt.index(span)) for span in (partition.training, partition.holdout)
+    )
     seen_errors, unseen_errors = seen.y - line.predict(seen), unseen.y - line.predict(unseen)
-    held_out = [(unseen_errors, unseen.weights), *([validation.chosen.residuals()] if validation else [])]
+    held_out = [
+        (unseen_errors, unseen.weights),
+        *([validation.chosen.residuals()] if validation else []),
+    ]
     residuals, weights = max(held_out, key=lambda pair: len(pair[0]))
     honest_error = (test.mse, test.n) if test else None
     if validation and not (test and test.n > train.n / 10):
@@ -122,7 +132,9 @@ def _finish(
         selected=_selected(validation, standardized) if validation else None,
         inference=infer(whole, raw_units, squared_error, kept) if alpha == 0 else None,
         calibration=calibrate(residuals, weights) if len(residuals) else None,
-        scatter=_scatter(True, unseen.y, unseen_errors) if len(unseen) >= 20 else _scatter(False, seen.y, seen_errors),
+        scatter=_scatter(True, unseen.y, unseen_errors)
+        if len(unseen) >= 20
+        else _scatter(False, seen.y, seen_errors),
     )
     if readings or not encoder.is_linear or len(encoder.gaps):
         check_names(model.term_names, "term")
@@ -132,32 +144,32 @@ def _finish(
 def _refined(whole: Training) -> Refined | None:
     solution, sample = whole.least_squares, whole.design.sample
     cheap = sample.partition.n_train * whole.problem.n_terms <= _CHEAP_CELLS
-    inflation = np.einsum("ij,ij->i", solution.factor, solution.factor)[: whole.design.lens.encoder.n_dense]
+    inflation = np.einsum("ij,ij->i", solution.factor, solution.factor)[
+        : whole.design.lens.encoder.n_dense
+    ]
     if not (cheap or whole.design.lens.encoder.powers or inflation.max(initial=0.0) > _INFLATED):
         return None
-    refined = refine(solution, whole.problem.scaling, partial(whole.design.reduce, whole.span, exact=True))
+    refined = refine(
+        solution, whole.problem.scaling, partial(whole.design.reduce, whole.span, exact=True)
+    )
     return refined if np.isfinite(refined.high).all() and np.isfinite(refined.low).all() else None
 
 
-def _seen_in_training(whole: Training) -> Mask:
-    """Every term but the levels and gaps that occur only outside the training rows."""
-    encoder = whole.design.lens.encoder
-    kept: Mask = whole.problem.scaling.mean[:-1] != 0
-    kept[: encoder.n_dense - len(encoder.gaps)] = True
-    return kept
-
-
 def _pruned(whole: Training, kept: Mask) -> tuple[Encoder, dict[str, Reading]]:
-    """The encoder and readings without those terms, and with every column's mean to fill gaps."""
+    """The encoder and readings without unseen terms, and with every column's mean to fill gaps."""
     encoder, columns = whole.design.lens.encoder, whole.design.sample.columns
     readings = dict(columns.readings)
     for name, span in zip(columns.categories, encoder.level_spans, strict=False):
-        levels = [level for level, seen in zip(readings[name].levels, kept[span], strict=True) if seen]
+        levels = [
+            level for level, seen in zip(readings[name].levels, kept[span], strict=True) if seen
+        ]
         readings[name] = Reading("category", levels=tuple(levels))
     fill = encoder.fill.copy()
     fill[encoder.plain] = whole.problem.scaling.mean[: len(encoder.plain)]
     counts = [int(kept[span].sum()) for span in encoder.level_spans]
-    return replace(encoder, fill=fill, gaps=encoder.gaps[kept[encoder.gap_terms]], level_counts=counts), readings
+    return replace(
+        encoder, fill=fill, gaps=encoder.gaps[kept[encoder.gap_terms]], level_counts=counts
+    ), readings
 
 
 def _check_small(sample: Sample, train: Tally) -> None:
@@ -190,5 +202,7 @@ def _scatter(held_out: bool, y: Floats, residuals: Floats) -> Scatter:
     points = np.array([(y - residuals)[::step], residuals[::step]])
     if points.size:
         grain = np.ptp(points, axis=1, keepdims=True) / _CHART_STEPS
-        points = np.where(grain > 0, np.round(points / np.where(grain > 0, grain, 1)) * grain, points)
+        points = np.where(
+            grain > 0, np.round(points / np.where(grain > 0, grain, 1)) * grain, points
+        )
     return Scatter(held_out, *points[:, np.argsort(points[0])])

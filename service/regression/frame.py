@@ -53,12 +53,21 @@ class Frame:
         rows, values = self.order, self.values
         matrix = values.matrix.take(rows, 0).take(values.columns, 1)
         own = Values(matrix, np.arange(matrix.shape[1]), values.codes[rows])
-        return Frame(own, self.y[rows], self.weights[rows], self.places[rows], np.arange(len(rows)), self.starts)
+        return Frame(
+            own,
+            self.y[rows],
+            self.weights[rows],
+            self.places[rows],
+            np.arange(len(rows)),
+            self.starts,
+        )
 
     def joined(self, later: "Frame") -> "Frame":
         """For compacted frames."""
         frames = (self, later)
-        cells = [np.repeat(np.arange(len(each.starts) - 1), np.diff(each.starts)) for each in frames]
+        cells = [
+            np.repeat(np.arange(len(each.starts) - 1), np.diff(each.starts)) for each in frames
+        ]
         order, starts = _sorted_by_cell(np.concatenate(cells), len(self.starts) - 1)
         values = Values(
             np.concatenate([each.values.matrix for each in frames]),

@@ -19,13 +19,18 @@ def default_grid(whole: Training, family: Family, count: int, n_rows: int) -> Fl
     else:
         # Ridge has no alpha that empties the model. These run from shrinking every term a
         # thousandfold to leaving each all but untouched.
-        l2 = solver.penalty.l2[(whole.problem.scaling.unit[:-1] > 0) & (whole.objective.factors > 0)]
+        l2 = solver.penalty.l2[
+            (whole.problem.scaling.unit[:-1] > 0) & (whole.objective.factors > 0)
+        ]
         l2 = l2 if len(l2) else np.ones(1)
         top, bottom = 1e3 * max(1, d / n_rows) / l2.min(), 1e-4 / l2.max()
-    return top * np.exp(np.arange(count) * ((np.log(bottom) - np.log(top)) / (count - 1)))
+    step = (np.log(bottom) - np.log(top)) / (count - 1)
+    return np.asarray(top * np.exp(np.arange(count) * step))
 
 
-def extension(alphas: Floats, mean_mse: Floats, base_count: int, y_variance: float) -> Floats | None:
+def extension(
+    alphas: Floats, mean_mse: Floats, base_count: int, y_variance: float
+) -> Floats | None:
     """Further alphas, descending, beyond the edge where the best one lies."""
     count = max(1, base_count // 3)
     if len(alphas) >= base_count + _MAX_EXTENSIONS * count:

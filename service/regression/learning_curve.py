@@ -23,7 +23,9 @@ class LearningCurves:
     test_mse: Floats
 
 
-def learning_curves(sample: Sample, sweeps: Sequence[Sweep], sizes: Sequence[int] | None) -> LearningCurves:
+def learning_curves(
+    sample: Sample, sweeps: Sequence[Sweep], sizes: Sequence[int] | None
+) -> LearningCurves:
     refitter = Refitter(sample, sweeps)
     splits = _splits(refitter)
     most = min(len(train) for train, _ in splits)
@@ -32,7 +34,8 @@ def learning_curves(sample: Sample, sweeps: Sequence[Sweep], sizes: Sequence[int
         sizes = np.unique(np.geomspace(fewest, most, _DEFAULT_SIZES).round().astype(int)).tolist()
     if max(sizes) > most:
         raise InvalidError(
-            "invalid_option", f"`sizes` goes up to {max(sizes):,}, but a fold has only {most:,} rows to train on."
+            "invalid_option",
+            f"`sizes` goes up to {max(sizes):,}, but a fold has only {most:,} rows to train on.",
         )
 
     def errors(task: tuple[int, tuple[Ints, Ints]]) -> tuple[Floats, Floats]:
@@ -40,8 +43,11 @@ def learning_curves(sample: Sample, sweeps: Sequence[Sweep], sizes: Sequence[int
         size, (train, test) = task
         sides = (train[:size], test)
         found = [
-            [whole.design.reduce(span, fits.squared_errors, np.add) for span in (whole.span, whole.design.sample.partition.holdout)]
-            for whole, fits in refitter.refit(*sides)
+            [
+                whole.squared_errors(whole.fits(path), span, None)
+                for span in (whole.span, whole.design.sample.partition.holdout)
+            ]
+            for whole, path in refitter.refit(*sides)
         ]
         return np.hstack(found), np.array([refitter.frame.weights[rows].sum() for rows in sides])
 

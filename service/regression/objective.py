@@ -33,11 +33,19 @@ class Objective:
         if recipe.penalty_factors or recipe.signs:
             sources = encoder.term_sources(columns)
             # A cross term is penalized as the more penalized of its columns.
-            factors[:] = [max(recipe.penalty_factors.get(name, 1.0) for name in term) for term in sources]
+            factors[:] = [
+                max(recipe.penalty_factors.get(name, 1.0) for name in term) for term in sources
+            ]
             for term, sign in _signed_terms(recipe, columns, encoder).items():
                 signs[term] = sign
             free = np.flatnonzero((factors == 0) & (signs == 0))
-        return cls(recipe.standardize, *rates, factors, signs, free if free is not None and len(free) else None)
+        return cls(
+            recipe.standardize,
+            *rates,
+            factors,
+            signs,
+            free if free is not None and len(free) else None,
+        )
 
     def penalty(self, l1_ratio: float, scaling: Scaling) -> Penalty:
         if not self.standardize:
@@ -66,4 +74,8 @@ def _signed_terms(recipe: Recipe, columns: Columns, encoder: Encoder) -> dict[in
                 "or has powers or a feature map.",
                 column=name,
             )
-    return {plain[name]: 1.0 if sign == "+" else -1.0 for name, sign in recipe.signs.items() if name in plain}
+    return {
+        plain[name]: 1.0 if sign == "+" else -1.0
+        for name, sign in recipe.signs.items()
+        if name in plain
+    }

@@ -84,8 +84,10 @@ class Partition:
 
     def place(self, table: Table, kept: Mask) -> tuple[Ints, Ints]:
         """Each kept row's cell, and its place in the seeded shuffle of all kept rows."""
-        facts, count = self.facts, np.count_nonzero(kept)
-        places = shuffled_places(self.offsets[table.first_row], count, self.n_kept, facts.recipe.seed)
+        facts, count = self.facts, int(np.count_nonzero(kept))
+        places = shuffled_places(
+            self.offsets[table.first_row], count, self.n_kept, facts.recipe.seed
+        )
         if self.time_cuts is not None:
             times = facts.times(table, kept)
             keys = sortable(times) >> np.uint64(self.dropped_bits)
@@ -160,7 +162,9 @@ class Partition:
             )
         limit = MAX_LEAVE_ONE_OUT_ROWS if self.leave_one_out else MAX_FOLDS
         if wanted > limit:
-            raise TooLargeError("too_many_folds", f"That makes {wanted:,} folds; the limit is {limit:,}.")
+            raise TooLargeError(
+                "too_many_folds", f"That makes {wanted:,} folds; the limit is {limit:,}."
+            )
         return wanted
 
     def _check_rows(self) -> None:

@@ -78,11 +78,20 @@ class Predictor:
         if len(source.number_names) == len(source.names):
             return {}
         found = dict(zip(find_columns(columns.names, source.names), columns.names, strict=True))
-        texts = {own: columns.reading(name) for own, name in found.items() if own not in source.number_names}
+        texts = {
+            own: columns.reading(name)
+            for own, name in found.items()
+            if own not in source.number_names
+        }
         conventions = replace(conventions, missing_words=columns.missing_words)
-        return {found[own]: reading for own, reading in settle_spellings(source, texts, conventions).items()}
+        return {
+            found[own]: reading
+            for own, reading in settle_spellings(source, texts, conventions).items()
+        }
 
-    def predict(self, table: Table, question: Question, spellings: Mapping[str, Reading]) -> Predictions:
+    def predict(
+        self, table: Table, question: Question, spellings: Mapping[str, Reading]
+    ) -> Predictions:
         model, columns = self.model, self.model.columns
         values = columns.read(table.renamed(columns.names), spellings)
         every_row = np.arange(table.n_rows)
@@ -97,7 +106,11 @@ class Predictor:
             claim_memory(48 * table.n_rows * len(columns.names))
             found.contributions = np.zeros((len(columns.names), table.n_rows))
         # Working out intervals and contributions needs every term of a row written out.
-        width = model.encoder.n_terms if question.interval or question.explain else model.encoder.n_dense
+        width = (
+            model.encoder.n_terms
+            if question.interval or question.explain
+            else model.encoder.n_dense
+        )
         height = _PIECE_CELLS // (width + 1) + 1
         if table.n_rows <= height:
             self._fill(found, values, every_row)
@@ -107,17 +120,22 @@ class Predictor:
         if not np.isfinite(found.values).all():
             row = table.first_row + int(np.isfinite(found.values).argmin())
             raise InvalidError(
-                "number_out_of_range", f"Row {row} is so far out that its prediction overflows.", row=row
+                "number_out_of_range",
+                f"Row {row} is so far out that its prediction overflows.",
+                row=row,
             )
         return found
 
     def _fill(self, found: Predictions, values: Values, index: Ints) -> None:
         encoder = self.model.encoder
         terms = encoder.encode(values, index, gappy=found.flag_counts[0] > 0)
-        rows = Rows(terms.matrix, terms.index, terms.columns, terms.codes, encoder.n_terms, _NONE, _NONE)
+        rows = Rows(
+            terms.matrix, terms.index, terms.columns, terms.codes, encoder.n_terms, _NONE, _NONE
+        )
         found.values[index] = rows.combine(self.level, self.centre, self.effects)
-        exact_interval = found.half_widths is not None and self._factor is not None
-        if found.contributions is None and not exact_interval:
+        inference, widths = self.model.inference, found.half_widths
+        factor = None if widths is None else self._factor
+        if found.contributions is None and factor is None:
             return
         with np.errstate(over="ignore", invalid="ignore"):
             offsets = rows.dense(centre=self.model.mean)
@@ -125,16 +143,26 @@ class Predictor:
                 offsets[terms.codes[:, at] < 0, span] = 0
             if found.contributions is not None:
                 found.contributions[:, index] = self._owners @ (offsets * self.model.slopes).T
-            if exact_interval:
-                assert found.half_widths is not None and self.model.inference is not None
-                spread = (offsets + (self.model.mean - self.centre)) @ self._factor
-                found.half_widths[index] *= np.sqrt(1 + self.model.inference.mean_share + (spread**2).sum(axis=1))
+            if factor is not None and widths is not None and inference is not None:
+                spread = (offsets + (self.model.mean - self.centre)) @ factor
+                widths[index] *= np.sqrt(1 + inference.mean_share + (spread**2).sum(axis=1))
 
     def _flagged(self, values: Values, first_row: int) -> Predictions:
         n_rows = len(values.matrix)
         counts, row_flags = np.zeros(len(FLAG_CODES), np.int64), np.zeros(n_rows, np.int64)
-        first = _flag(values.matrix, values.columns, values.codes, self.lowest, self.highest, counts, row_flags)
-        flags = [Flag(first_row + row, self._flag_columns[column], FLAG_CODES[code]) for row, column, code in first.tolist()]
+        first = _flag(
+            values.matrix,
+            values.columns,
+            values.codes,
+            self.lowest,
+            self.highest,
+            counts,
+            row_flags,
+        )
+        flags = [
+            Flag(first_row + row, self._flag_columns[column], FLAG_CODES[code])
+            for row, column, code in first.tolist()
+        ]
         return Predictions(np.empty(n_rows), flags, counts, row_flags)
 
     @cached_property
@@ -147,7 +175,11 @@ class Predictor:
         columns = self.model.columns
         position = {name: at for at, name in enumerate(columns.names)}
         sources = self.model.encoder.term_sources(columns)
-        entries = [(1 / len(names), position[name], term) for term, names in enumerate(sources) for name in names]
+        entries = [
+            (1 / len(names), position[name], term)
+            for term, names in enumerate(sources)
+            for name in names
+        ]
         shares, owners, terms = zip(*entries, strict=True) if entries else ((), (), ())
         return csr_array((shares, (owners, terms)), shape=(len(position), len(sources)))
 
@@ -163,7 +195,9 @@ class Predictor:
         """Least squares: t·σ, which each row's leverage then widens. Otherwise the half-width."""
         inference, calibration = self.model.inference, self.model.calibration
         if inference is not None and self._factor is not None:
-            return float(stdtrit(inference.degrees_of_freedom, (1 + level) / 2) * inference.residual_std)
+            return float(
+                stdtrit(inference.degrees_of_freedom, (1 + level) / 2) * inference.residual_std
+            )
         if calibration is None:
             raise InvalidError(
                 "no_intervals",

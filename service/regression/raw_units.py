@@ -6,6 +6,8 @@ import numpy as np
 
 from service.compiled import Floats
 from service.features.encoder import Encoder
+from service.solver.penalty import Path
+from service.solver.problem import Scaling
 from service.solver.refinement import Refined
 
 
@@ -32,6 +34,12 @@ class RawUnits:
             for target, term, factor in self.entries:
                 raw[target] += _rounded(factor) * by_term[term]
         return raw
+
+    def of_path(self, path: Path, scaling: Scaling) -> Floats:
+        """Raw coefficients by term and alpha."""
+        by_term = np.zeros((len(scaling.unit), len(path.coefficients)))
+        by_term[path.terms] = (path.coefficients * scaling.unit[path.terms]).T
+        return self.apply(by_term)[:-1] + 0.0
 
     def exactly(self, refined: Refined) -> Floats:
         """As `apply`, in rational arithmetic, since multiplying out can cancel most digits."""

@@ -44,7 +44,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Folding:
-    """How the training rows are divided. With nothing set: ten folds, or as many as there can be."""
+    """How the training rows are divided. By default ten folds, or as many as there can be."""
 
     folds: int | Literal["loo"] | None = None
     fold_ids: Sequence[int | str] | None = None
@@ -59,7 +59,9 @@ class Family:
     l1_ratio: float | None
 
     @classmethod
-    def all_of(cls, method: Method | Literal["auto"], l1_ratios: Sequence[float] = ()) -> "list[Family]":
+    def all_of(
+        cls, method: Method | Literal["auto"], l1_ratios: Sequence[float] = ()
+    ) -> "list[Family]":
         mixes = [cls("elastic_net", ratio) for ratio in l1_ratios or [DEFAULT_L1_RATIO]]
         families = [cls("ols", None), cls("ridge", 0.0), *mixes, cls("lasso", 1.0)]
         return [family for family in families if method in ("auto", family.method)]
@@ -74,9 +76,3 @@ class Search:
     n_alphas: int = 100
     degrees: Sequence[int] = (1,)
     selection: Selection = "min"
-
-    @property
-    def is_one_fit(self) -> bool:
-        return len(self.families) == len(self.degrees) == 1 and (
-            self.families[0].method == "ols" or (self.alphas is not None and len(self.alphas) == 1)
-        )

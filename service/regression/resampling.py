@@ -10,7 +10,8 @@ from service.regression.recipe import Family, Folding, Recipe, Search
 from service.regression.sample import Sample
 from service.regression.selection import cross_validate
 from service.regression.study import Study
-from service.regression.training import Fits, Training
+from service.regression.training import Training
+from service.solver.penalty import Path
 from service.table import Source
 
 IN_MEMORY = "Diagnostics resample rows, which needs them all in memory"
@@ -44,7 +45,10 @@ def settle(source: Source, recipe: Recipe, folding: Folding, search: Search) -> 
         return [Sweep(family, degree, grid) for degree in search.degrees]
     lowest = cross_validate(Sample.of(source, recipe, folding), search).lowest
     chosen = [
-        min((choice for choice in lowest if choice.curve.degree == degree), key=lambda choice: choice.mean_mse)
+        min(
+            (choice for choice in lowest if choice.curve.degree == degree),
+            key=lambda choice: choice.mean_mse,
+        )
         for degree in search.degrees
     ]
     return [Sweep(each.curve.family, each.curve.degree, np.array([each.alpha])) for each in chosen]
@@ -57,15 +61,19 @@ class Refitter:
         # Studies of all rows fix the terms, so that every refit has the same ones.
         self.studies = [Study.of(sample, sweep.degree, sweep.penalized) for sweep in sweeps]
         self.settings = [
-            Setting(sweep.family, sweep.degree, alpha) for sweep in sweeps for alpha in sweep.alphas.tolist()
+            Setting(sweep.family, sweep.degree, alpha)
+            for sweep in sweeps
+            for alpha in sweep.alphas.tolist()
         ]
-        # Small fits spend their time in the interpreter, where threads only get in each other's way.
+        # Small fits spend their time in the interpreter, where threads only hinder each other.
         self.parallel = len(self.frame.order) * len(sample.columns.names) > 100_000
 
-    def refit(self, train: Ints, test: Ints, weights: Floats | None = None) -> list[tuple[Training, Fits]]:
+    def refit(
+        self, train: Ints, test: Ints, weights: Floats | None = None
+    ) -> list[tuple[Training, Path]]:
         """For each sweep. Everything is learned again from the `train` rows."""
         sample, results = self.sample.regrouped(train, test, weights), []
         for sweep, study in zip(self.sweeps, self.studies, strict=True):
             whole = Study(sample, study.blueprint, sweep.penalized, study.gappy).whole
-            results.append((whole, whole.fits(whole.path(sweep.family, sweep.alphas))))
+            results.append((whole, whole.path(sweep.family, sweep.alphas)))
         return results

@@ -13,7 +13,7 @@ from service.features.columns import Columns, sentinels
 from service.features.reading import decide_readings
 from service.regression.census import Census, RowFacts
 from service.regression.frame import Frame
-from service.regression.partition import Partition, Span
+from service.regression.partition import Partition
 from service.regression.recipe import Folding, Recipe
 from service.regression.roles import assign_roles
 from service.table import Source, Table
@@ -43,7 +43,9 @@ class Sample:
     @classmethod
     def of(cls, source: Source, recipe: Recipe, folding: Folding | None) -> "Sample":
         recipe, folding = assign_roles(recipe, folding, source.names)
-        _check_lengths(source.n_rows, weights=recipe.weights, fold_ids=folding and folding.fold_ids)
+        _check_lengths(
+            source.n_rows, weights=recipe.weights, fold_ids=folding.fold_ids if folding else None
+        )
         features, missing_words = recipe.features or [], recipe.conventions.missing_words
         measured = (recipe.target, recipe.weight_column, recipe.truth_column, recipe.time_column)
         names = [*features, *(name for name in measured if name is not None)]
@@ -67,7 +69,9 @@ class Sample:
         maybe_gappy = np.flatnonzero([name in suspects for name in columns.numbers if suspects])
         excerpt_rows = min(EXCERPT_ROWS, max(200, 10_000_000 // len(features)))
         stride = 1 if partition.leave_one_out else -(-partition.n_kept // excerpt_rows)
-        sample = cls(source, recipe, columns, partition, identifiers, census.no_target, maybe_gappy, stride)
+        sample = cls(
+            source, recipe, columns, partition, identifiers, census.no_target, maybe_gappy, stride
+        )
         if isinstance(source, Table) or partition.leave_one_out:
             sample.load("Leave-one-out needs every row in memory")
         return sample
@@ -129,10 +133,6 @@ class Sample:
     def cell_weights(self) -> Floats:
         return self._noted[1][1]  # type: ignore[no-any-return]
 
-    def n_rows(self, span: Span) -> int:
-        rows = self.cell_rows
-        return int(rows[span.start : span.stop].sum() - (0 if span.skip is None else rows[span.skip]))
-
     def regrouped(self, train: Ints, test: Ints, weights: Floats | None = None) -> "Sample":
         """These rows as the one training cell, and those as the hold-out."""
         assert self.frame is not None
@@ -143,7 +143,9 @@ class Sample:
             starts=np.array([0, len(train), len(train) + len(test)]),
         )
         partition = replace(self.partition, n_cells=1, n_train=len(train), leave_one_out=False)
-        return replace(self, partition=partition, stride=1, frame=frame, _seen=(frame, _sizes(frame)))
+        return replace(
+            self, partition=partition, stride=1, frame=frame, _seen=(frame, _sizes(frame))
+        )
 
 
 def _sizes(frame: Frame) -> Floats:

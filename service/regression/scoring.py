@@ -30,7 +30,8 @@ class Line:
         scaling = fits.scaling
         centre, slopes = scaling.centre, np.zeros(len(scaling.origin) - 1)
         slopes[fits.terms] = fits.slopes[0]
-        return cls(scaling.level(slopes) - centre[n_dense:-1] @ slopes[n_dense:], centre, slopes)
+        of_levels = float(centre[n_dense:-1] @ slopes[n_dense:])
+        return cls(scaling.level(slopes) - of_levels, centre, slopes)
 
     def predict(self, rows: Rows) -> Floats:
         return rows.combine(self.level, self.centre, self.slopes)
@@ -72,7 +73,11 @@ def tally(whole: Training, line: Line) -> tuple[Tally, Tally]:
 
     def of_frame(frame: Frame) -> list[Tally]:
         return [
-            over_pieces(lens.pieces(frame, span, _PIECE_CELLS), lambda index: of_piece(frame, index), Tally.merged)
+            over_pieces(
+                lens.pieces(frame, span, _PIECE_CELLS),
+                lambda index: of_piece(frame, index),
+                Tally.merged,
+            )
             for span in spans
         ]
 

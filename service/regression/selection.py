@@ -36,7 +36,9 @@ class Choice:
         """The held-out residuals of the excerpt's rows, and their weights."""
         excerpt, cells = self.study.sample.excerpt, self.study.test_cells
         rows = excerpt.order[excerpt.starts[cells[0]] : excerpt.starts[cells[-1] + 1]]
-        return np.concatenate([block[:, self.step] for block in self.curve.residuals]), excerpt.weights[rows]
+        return np.concatenate(
+            [block[:, self.step] for block in self.curve.residuals]
+        ), excerpt.weights[rows]
 
 
 @dataclass
@@ -72,6 +74,12 @@ def _one_se(lowest: list[Choice], best: Choice) -> Choice:
     ceiling = best.mean_mse + best.se_mse
     simplest = min(
         (choice for choice in lowest if choice.mean_mse <= ceiling),
-        key=lambda choice: (choice.curve.degree, choice.curve.family.method == "ols", choice.mean_mse),
+        key=lambda choice: (
+            choice.curve.degree,
+            choice.curve.family.method == "ols",
+            choice.mean_mse,
+        ),
     )
-    return Choice(simplest.study, simplest.curve, int((simplest.curve.mean_mse <= ceiling).argmax()))
+    return Choice(
+        simplest.study, simplest.curve, int((simplest.curve.mean_mse <= ceiling).argmax())
+    )

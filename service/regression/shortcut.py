@@ -16,7 +16,9 @@ def shortcut_residuals(study: Study, family: Family, alphas: Floats) -> Floats |
     """Held-out residuals by fold and alpha, with NaN for the folds that need a refit."""
     sample, whole, encoder = study.sample, study.whole, study.design.lens.encoder
     objective, scaling = study.objective, whole.problem.scaling
-    terms = np.flatnonzero(scaling.unit[:-1]) if sample.partition.leave_one_out else ()
+    if not sample.partition.leave_one_out:
+        return None
+    terms = np.flatnonzero(scaling.unit[:-1])
     if (
         not 0 < len(terms) < sample.partition.n_train - 1
         or family.l1_ratio
@@ -28,7 +30,11 @@ def shortcut_residuals(study: Study, family: Family, alphas: Floats) -> Floats |
     frame = sample.load("")
     rows = study.design.lens.rows(frame, frame.index(whole.span))
     claim_memory(8 * 8 * len(rows) * len(terms))
-    z, y, shares = scaling.standardize(rows, terms), scaling.response(rows), rows.weights / scaling.weight
+    z, y, shares = (
+        scaling.standardize(rows, terms),
+        scaling.response(rows),
+        rows.weights / scaling.weight,
+    )
     folds = LeaveOneOut(z, y, shares, scaling.intercept, objective.standardize)
     gram, l2 = whole.problem.gram_of(terms, terms), objective.penalty(0.0, scaling).l2[terms]
 

@@ -33,13 +33,19 @@ _LARGE_GRAM_BYTES = 100 << 20
 
 
 class Study:
-    def __init__(self, sample: Sample, blueprint: Blueprint, penalized: bool, gappy: Ints | None = None) -> None:
+    def __init__(
+        self, sample: Sample, blueprint: Blueprint, penalized: bool, gappy: Ints | None = None
+    ) -> None:
         """`gappy` fixes which columns get a gap indicator; by default, those with a gap."""
         self.sample, self.blueprint = sample, blueprint
         recipe, partition = sample.recipe, sample.partition
         # A penalty on raw coefficients needs raw powers. Nothing else does.
         self._scaled = recipe.standardize or not penalized
-        self._profiled = np.union1d(sample.maybe_gappy, list(blueprint.mapped)).astype(np.int64) if blueprint.mapped else sample.maybe_gappy
+        self._profiled = (
+            np.union1d(sample.maybe_gappy, list(blueprint.mapped)).astype(np.int64)
+            if blueprint.mapped
+            else sample.maybe_gappy
+        )
         self._profile, self.gappy = None, self._profiled[:0]
         if len(self._profiled):
             self._profile = _profile(sample, blueprint, self._profiled)
@@ -77,7 +83,9 @@ class Study:
     @cached_property
     def objective(self) -> Objective:
         weight = self.total.weight if self.total else float(self.sample.cell_weights[:-1].sum())
-        return Objective.of(self.sample.recipe, self.sample.columns, self.design.lens.encoder, weight)
+        return Objective.of(
+            self.sample.recipe, self.sample.columns, self.design.lens.encoder, weight
+        )
 
     @cached_property
     def whole(self) -> Training:
@@ -102,7 +110,11 @@ class Study:
         held = self._cells[cell] if self._cells else self.design.moments(test)
         rest = None if train.skip is None else self.total.without(held)
         if rest is None:
-            rest = _pooled([self._cells[at] for at in train.cells()]) if self._cells else self.design.moments(train)
+            rest = (
+                _pooled([self._cells[at] for at in train.cells()])
+                if self._cells
+                else self.design.moments(train)
+            )
         if design is not self.design:
             rest, held = self._refilled(rest, design), self._refilled(held.copy(), design)
         return self._training(design, train, rest), held
@@ -111,10 +123,14 @@ class Study:
         return None if self._profile is None else self._profile.over(span.cells())
 
     def _design(self, train: Span) -> Design:
-        if train != self.sample.partition.training and not (len(self.gappy) or self.blueprint.mapped):
+        if train != self.sample.partition.training and not (
+            len(self.gappy) or self.blueprint.mapped
+        ):
             return self.design
         centred = self._scaled and self.sample.recipe.fit_intercept
-        encoder = self.blueprint.encoder(self._profiled, self.summary(train), self.gappy, centred, self._scaled)
+        encoder = self.blueprint.encoder(
+            self._profiled, self.summary(train), self.gappy, centred, self._scaled
+        )
         return Design(self.sample, Lens(encoder, len(self.gappy) > 0))
 
     def _follows_from_cells(self, design: Design, train: Span) -> bool:
@@ -182,7 +198,9 @@ def _profile(sample: Sample, blueprint: Blueprint, profiled: Ints) -> Profile:
         values = frame.values
         for each in maps:
             each.check_domain(values, columns, frame.order, frame.first_row)
-        return Profile.of(values.matrix, values.columns[profiled], frame.weights, frame.order, frame.starts)
+        return Profile.of(
+            values.matrix, values.columns[profiled], frame.weights, frame.order, frame.starts
+        )
 
     return sample.reduce(of_frame, Profile.merged)
 

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import add
 
 import numpy as np
 
-from service.compiled import Floats, Ints
+from service.compiled import Floats, Ints, Mask
 from service.features.levels import LevelIndex
 from service.regression.design import Design
 from service.regression.objective import Objective
@@ -40,7 +41,8 @@ class Fits:
         x -= scaling.shift[self.terms]
         residuals = x @ self.slopes.T
         y = (rows.y - scaling.origin[-1]) - scaling.shift[-1]
-        return np.subtract(y[:, None], residuals, out=residuals)
+        np.subtract(y[:, None], residuals, out=residuals)
+        return residuals
 
     def squared_errors(self, rows: Rows) -> Floats:
         total = np.zeros(len(self.slopes))
@@ -81,7 +83,17 @@ class Training:
         gradient = self.problem.gradients(solution.terms, coefficients)[0, solution.terms]
         residual = np.abs(gradient).max(initial=0.0) / (y_scale or 1.0)
         last = Path(solution.terms, coefficients, np.array([residual]))
-        return last if len(alphas) == 1 else Path.joined([self.path(family, alphas[:-1], start), last])
+        return (
+            last if len(alphas) == 1 else Path.joined([self.path(family, alphas[:-1], start), last])
+        )
+
+    @cached_property
+    def seen_terms(self) -> Mask:
+        """Every term but the levels and gaps that occur only outside these rows."""
+        encoder = self.design.lens.encoder
+        seen: Mask = self.problem.scaling.mean[:-1] != 0
+        seen[: encoder.n_dense - len(encoder.gaps)] = True
+        return seen
 
     @cached_property
     def references(self) -> list[int]:
@@ -99,9 +111,13 @@ class Training:
         if signs.any():
             # The constrained fit tells which coefficients rest at zero; the rest is plain.
             zeros, free = np.zeros(len(signs)), np.flatnonzero(signs == 0)
-            solver = PathSolver(self.problem, Penalty(zeros, zeros, signs, zeros + 1), free if len(free) else None)
+            solver = PathSolver(
+                self.problem, Penalty(zeros, zeros, signs, zeros + 1), free if len(free) else None
+            )
             usable &= (signs == 0) | (solver.solve(np.zeros(1)).on(np.arange(len(signs)))[0] != 0)
-        return least_squares(self.problem, np.flatnonzero(usable), partial(self.design.reduce, self.span))
+        return least_squares(
+            self.problem, np.flatnonzero(usable), partial(self.design.reduce, self.span)
+        )
 
     def fits(self, path: Path) -> Fits:
         """A level that these rows lack gets the slope that prediction would give it."""
@@ -111,7 +127,9 @@ class Training:
         terms = np.union1d(path.terms, np.arange(encoder.n_dense, encoder.n_terms))
         slopes = path.on(terms) * scaling.unit[terms]
         for span, stand_ins in zip(encoder.level_spans, self._stand_ins, strict=True):
-            own = slopes[:, len(terms) - encoder.n_terms + span.start :][:, : span.stop - span.start]
+            own = slopes[:, len(terms) - encoder.n_terms + span.start :][
+                :, : span.stop - span.start
+            ]
             average = own @ shares[span]
             for level, other in stand_ins.items():
                 own[:, level] = average if other is None else own[:, other]
@@ -122,7 +140,9 @@ class Training:
         """By category, each absent level and the present one that is spelled alike, if any."""
         columns, shares = self.design.sample.columns, self.problem.scaling.mean
         found = []
-        for name, span in zip(columns.categories, self.design.lens.encoder.level_spans, strict=True):
+        for name, span in zip(
+            columns.categories, self.design.lens.encoder.level_spans, strict=True
+        ):
             levels, present = columns.reading(name).levels, np.flatnonzero(shares[span]).tolist()
             absent = np.flatnonzero(shares[span] == 0).tolist()
             index = LevelIndex([levels[at] for at in present if absent], columns.missing_words)
@@ -133,4 +153,4 @@ class Training:
     def squared_errors(self, fits: Fits, span: Span, moments: Moments | None) -> Floats:
         """Σ w·residual² over these rows: from their moments, unless the fit is near perfect."""
         errors = None if moments is None else fits.squared_errors_from(moments)
-        return self.design.reduce(span, fits.squared_errors, np.add) if errors is None else errors
+        return self.design.reduce(span, fits.squared_errors, add) if errors is None else errors

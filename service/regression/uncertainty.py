@@ -11,7 +11,9 @@ from service.regression.training import Training
 _QUANTILES = 1_000
 
 
-def infer(whole: Training, raw_units: RawUnits, squared_error: float, kept: Mask) -> Inference | None:
+def infer(
+    whole: Training, raw_units: RawUnits, squared_error: float, kept: Mask
+) -> Inference | None:
     """Weights count rows: a weight of 2 adds two to the degrees of freedom."""
     solution, scaling = whole.least_squares, whole.problem.scaling
     rank = solution.factor.shape[1]

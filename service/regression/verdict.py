@@ -32,7 +32,9 @@ class Verdict:
     def findings(self) -> Iterator[Finding]:
         if self.train.r2 is None:
             return
-        found = self._leak(self.train.r2) or self._overfitting() or self._underfitting(self.train.r2)
+        found = (
+            self._leak(self.train.r2) or self._overfitting() or self._underfitting(self.train.r2)
+        )
         if found:
             yield found
 
@@ -42,12 +44,11 @@ class Verdict:
         whole = self.whole
         if self.alpha == 0:
             return float(whole.least_squares.factor.shape[1] + 1)
-        count, n = np.count_nonzero(self.standardized), self.train.n
-        used = self.standardized != 0
+        count, n = int(np.count_nonzero(self.standardized)), self.train.n
         # For a fit shrunk by the factor s, b·c / b·G·b is 1 / s.
-        explained = self.standardized @ whole.problem.target
+        explained = float(self.standardized @ whole.problem.target)
         fitted = 2 * explained + self.train.mse - whole.problem.scaling.scale[-1] ** 2
-        shrinkage = min(1.0, max(0.0, fitted / explained)) if used.any() and explained > 0 else 1.0
+        shrinkage = min(1.0, max(0.0, fitted / explained)) if explained > 0 else 1.0
         return float(min(count, n - 1) * shrinkage + 1)
 
     def _leak(self, r2: float) -> Finding | None:
@@ -61,11 +62,15 @@ class Verdict:
         x, y = x - x.mean(axis=0), rows.y - rows.y.mean()
         spread = np.sqrt((x**2).sum(axis=0))
         shares = np.linalg.lstsq(x / np.where(spread > 0, spread, 1), y)[0]
-        unexplained = ((y - (x / np.where(spread > 0, spread, 1)) @ shares) ** 2).sum() / (y @ y or 1)
+        unexplained = ((y - (x / np.where(spread > 0, spread, 1)) @ shares) ** 2).sum() / (
+            y @ y or 1
+        )
         if unexplained > 1e-4:
             return None
         sources = whole.design.lens.encoder.term_sources(sample.columns)
-        needed = leading[np.abs(shares) > max(1e-6, 3 * np.sqrt(unexplained)) * np.abs(shares).max()]
+        needed = leading[
+            np.abs(shares) > max(1e-6, 3 * np.sqrt(unexplained)) * np.abs(shares).max()
+        ]
         names = list(dict.fromkeys(name for term in needed for name in sources[term]))
         exact = unexplained < 1e-16 and len(needed) == 1
         if not names or len(names) > 3 or (len(names) == len(sample.columns.names) and not exact):
@@ -97,7 +102,8 @@ class Verdict:
         )
         penalty = "a stronger penalty" if self.alpha else "a penalty (`method: auto`)"
         return Finding(
-            "overfitting", f"{facts}: it has learned noise. Get more rows, use {penalty}, or use fewer terms."
+            "overfitting",
+            f"{facts}: it has learned noise. Get more rows, use {penalty}, or use fewer terms.",
         )
 
     def _underfitting(self, r2: float) -> Finding | None:
@@ -113,7 +119,9 @@ class Verdict:
         if r2 > 0.99 or len(rows) < 16:
             return None
         encoder, columns = self.whole.design.lens.encoder, self.whole.design.sample.columns
-        terms = np.sort(np.argsort(-np.abs(self.standardized[: len(encoder.plain)]), kind="stable")[:_COLUMNS])
+        terms = np.sort(
+            np.argsort(-np.abs(self.standardized[: len(encoder.plain)]), kind="stable")[:_COLUMNS]
+        )
         probes = np.vstack([rows.dense(terms).T, rows.y - residuals])
         straight, curved, extra = _patterns(np.ascontiguousarray(probes), residuals, rows.weights)
         if self.alpha_was_given and self.train.n > 5 * self._freedom and straight[-1] > 0.25:
@@ -124,14 +132,18 @@ class Verdict:
             )
         left = len(rows) - extra - 2
         ratio = (curved / np.maximum(extra, 1)) / (np.maximum(1 - straight - curved, 1e-12) / left)
-        real = (extra > 0) & (curved > 0.15) & (fdtrc(np.maximum(extra, 1), left, ratio) < 1e-4 / len(probes))
+        real = (
+            (extra > 0)
+            & (curved > 0.15)
+            & (fdtrc(np.maximum(extra, 1), left, ratio) < 1e-4 / len(probes))
+        )
         if not real.any():
             return None
         names = [columns.numbers[column] for column in encoder.plain[terms[real[:-1]]]]
         return naming(
             "underfitting",
-            f"The errors follow a curve along {'{}' if names else 'the predictions'} that the model "
-            f"cannot bend to: {curved[real].max():.0%} of the training error. {remedy}.",
+            f"The errors follow a curve along {'{}' if names else 'the predictions'} that the "
+            f"model cannot bend to: {curved[real].max():.0%} of the training error. {remedy}.",
             names,
         )
 

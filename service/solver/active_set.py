@@ -98,9 +98,9 @@ def _admit(
         cholesky.forward(lower, known if together else 0, size, out)
         diagonal = state.gram[term, term] + alpha * state.l2[term]
         pivot = diagonal - cholesky.dot(out, out, size)
-        dependent = pivot <= _DEPENDENT * diagonal and pivot < alpha * state.l2[term] * 1e-3 + (
-            diagonal if state.l2[term] == 0 else _LEAST_PIVOT
-        )
+        # A ridge part keeps every pivot above itself, unless rounding has swamped it.
+        ridge = alpha * state.l2[term]
+        dependent = pivot <= _DEPENDENT * diagonal and not _LEAST_PIVOT < ridge / 2 < pivot
         if dependent and not (may_exchange and at == 0):
             continue
         out[size] = np.sqrt(max(pivot, _LEAST_PIVOT))
@@ -211,7 +211,9 @@ def _entrants(
     return count, drift, worst
 
 
-@kernel(MATRIX, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, FLOAT, OUT_MATRIX, OUT_MATRIX)
+@kernel(
+    MATRIX, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, FLOAT, OUT_MATRIX, OUT_MATRIX
+)
 def _descend(
     gram: Floats, target: Floats, l1: Floats, l2: Floats, allowed_signs: Floats, yardstick: Floats,
     alphas: Floats, start: Floats, y_scale: float, lower: Floats, path: Floats,
@@ -241,21 +243,26 @@ def _descend(
                 earlier[j] = gradient[j] + ahead * (gradient[j] - earlier[j])
             count = _entrants(state, alpha, earlier, yardstick, ROUNDING * y_scale, found)[0]
             if count:
-                size = _admit(state, size, alpha, found[: min(count, 16 + size // 4)], earlier, False)
+                size = _admit(
+                    state, size, alpha, found[: min(count, 16 + size // 4)], earlier, False
+                )
         for j in range(d):
             earlier[j] = gradient[j]
-        refreshed, stalls, done = False, 0, False
-        for _ in range(200 + 20 * d):
+        refreshed, done = False, False
+        for rounds in range(200 + 20 * d):
             size = _settle(state, size, alpha)
             floor = ROUNDING * (y_scale + _fill_gradient(state, size, gradient))
             # Terms at the edge of rounding can enter and leave for ever; let them rest.
-            patience = 1.0 if stalls < 100 + 2 * d else 0.5 / _MARGIN
-            count, drift, worst = _entrants(state, alpha, gradient, yardstick, floor * patience, found)
-            stalls += 1
+            patience = 1.0 if rounds < 100 + 2 * d else 0.5 / _MARGIN
+            count, drift, worst = _entrants(
+                state, alpha, gradient, yardstick, floor * patience, found
+            )
             if drift > 0.5 and not refreshed:
                 size, refreshed = _refactor(state, size, alpha), True
             elif count:
-                size = _admit(state, size, alpha, found[: min(count, 16 + size // 4)], gradient, True)
+                size = _admit(
+                    state, size, alpha, found[: min(count, 16 + size // 4)], gradient, True
+                )
                 refreshed = False
             else:
                 done = drift <= 1 and np.isfinite(floor)

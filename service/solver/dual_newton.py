@@ -43,7 +43,7 @@ def dual_newton_path(
                 coefficients += np.where(active, turn / l2, 0)
                 break
             residual = residual + move * _line_search(
-                penalty, l1, l2, gradient, turn, move @ move, move @ (residual - y)
+                penalty, l1, l2, gradient, turn, float(move @ move), float(move @ (residual - y))
             )
         # Dividing by a small l2 magnified rounding; one step of refinement takes it out again.
         miss = np.where(active, (y - z @ coefficients) @ z - l2 * coefficients - l1 * signs, 0) / l2

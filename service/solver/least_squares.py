@@ -6,6 +6,7 @@ the rows are read again: to confirm an exact dependence, or else to factor them 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import add
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -61,7 +62,7 @@ def least_squares(problem: Problem, terms: Ints, read_rows: RowReader) -> LeastS
     tilt = 8 * EPSILON * values[-1] / np.sqrt(values[~weak].min(initial=1.0))
     if values[weak].max(initial=0.0) < 1e-12 * values[-1]:
         scaling = problem.scaling
-        squares = read_rows(lambda rows: _squares_along(rows, scaling, terms, null), np.add)
+        squares = read_rows(lambda rows: _squares_along(rows, scaling, terms, null), add)
         if (squares <= noise**2 @ null**2 + tilt**2).all():
             factor = vectors[:, ~weak] / np.sqrt(values[~weak])
             return _solution(terms, factor @ (target @ factor), factor, vectors[:, ~weak])
@@ -119,7 +120,7 @@ def _triangle(rows: Rows, scaling: Scaling, terms: Ints) -> Floats:
 
 def _stacked(top: Floats, bottom: Floats) -> Floats:
     both = np.vstack([top, bottom])
-    return np.linalg.qr(both, mode="r") if len(both) else both
+    return np.asarray(np.linalg.qr(both, mode="r")) if len(both) else both
 
 
 @kernel(OUT_MATRIX)

@@ -5,7 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.compiled import (
-    CODES, FLOAT, INDEX, MATRIX, OUT_MATRIX, OUT_VECTOR, VECTOR, Codes, Floats, Ints, kernel,
+    CODES,
+    FLOAT,
+    INDEX,
+    MATRIX,
+    OUT_MATRIX,
+    OUT_VECTOR,
+    VECTOR,
+    Codes,
+    Floats,
+    Ints,
+    kernel,
 )
 from service.solver import blas
 from service.solver.rows import Rows, is_prefix
@@ -112,7 +122,7 @@ def _products_about(
     matrix: Floats, index: Ints, columns: Ints, codes: Codes, y: Floats, weights: Floats,
     origin: Floats, by_level: Floats,
 ) -> Floats:  # fmt: skip
-    """The lower triangle of Σ w·v·vᵀ for v = [dense − origin, y − origin, 1], and Σ w·v by level."""
+    """With v = [dense − origin, y − origin, 1]: Σ w·v·vᵀ, lower part, and Σ w·v by level."""
     p = len(columns)
     products = np.zeros((p + 2, p + 2))
     tile = np.empty((min(_TILE_ROWS, len(index)), p + 2))

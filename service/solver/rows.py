@@ -4,7 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.compiled import CODES, FLOAT, INDEX, MATRIX, OUT_MATRIX, VECTOR, Codes, Floats, Ints, kernel
+from service.compiled import (
+    CODES,
+    FLOAT,
+    INDEX,
+    MATRIX,
+    OUT_MATRIX,
+    VECTOR,
+    Codes,
+    Floats,
+    Ints,
+    kernel,
+)
 
 
 @dataclass(slots=True)

@@ -1,0 +1,92 @@
+"""Wiring only."""
+
+import gc
+import logging
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache, partial
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from service import __version__
+from service.api import (
+    datasets,
+    fitting,
+    health,
+    home,
+    inference_protocol,
+    jobs,
+    models,
+    predictions,
+)
+from service.api.context import Context
+from service.api.gateway import Gateway
+from service.api.openapi import describe_api
+from service.api.replies import refuse
+from service.api.telemetry import JsonLines, Telemetry
+from service.jobs.runner import JobRunner
+from service.operations.services import Services
+from service.settings import Settings
+from service.work import use_one_blas_thread
+
+_DESCRIPTION = """\
+Post a table and get back a stored linear model: least squares, ridge, lasso or elastic net, with
+the penalty chosen by cross-validation. Then ask it for predictions.
+
+A table travels as JSON with the options beside it, as a raw file with the options in the query
+string, or as the part `file` of a form. To start, try **POST /fit** and then **POST /predict** with
+their examples as they stand.
+"""
+
+
+def create_app(settings: Settings) -> FastAPI:
+    services = Services.of(settings)
+    runner = JobRunner(services)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        use_one_blas_thread()
+        services.start()
+        runner.start()
+        yield
+        await run_in_threadpool(runner.drain)
+        services.stop()
+
+    app = FastAPIOffline(
+        title="Ridgeline",
+        version=__version__,
+        description=_DESCRIPTION,
+        redoc_url=None,
+        lifespan=lifespan,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: refuse, RequestValidationError: refuse},
+        swagger_ui_parameters={"defaultModelsExpandDepth": 0, "validatorUrl": None},
+    )
+    for routes in (fitting, predictions, models, jobs, datasets, inference_protocol, health, home):
+        app.include_router(routes.router)
+    app.state.context = Context(
+        services, Telemetry(settings.log_level in ("debug", "info")), runner.wake
+    )
+    app.add_middleware(Gateway, context=app.state.context)
+    app.openapi = cache(partial(describe_api, app))  # type: ignore[method-assign]
+    return app
+
+
+def create_worker() -> FastAPI:
+    """The app for a process of its own, which uvicorn calls in each worker."""
+    settings = Settings()
+    logging.basicConfig(level=logging.WARNING, handlers=[JsonLines()])
+    logging.getLogger("uvicorn.error").setLevel(settings.log_level.upper())
+    logging.captureWarnings(True)
+    # A prediction waits this long for the interpreter each time that a fit's thread has it.
+    sys.setswitchinterval(0.0005)
+    app = create_app(settings)
+    # The libraries' objects live for ever; passing over them keeps collections short.
+    gc.freeze()
+    return app

@@ -1,0 +1,1 @@
+"""Running per-batch work on other machines."""

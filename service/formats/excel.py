@@ -1,0 +1,118 @@
+"""Excel workbooks."""
+
+import re
+import zlib
+from io import BytesIO
+from zipfile import BadZipFile, ZipFile
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from service.errors import InvalidError, UnreadableError, listed, shown
+from service.formats.header import find_header, named_columns, unnamed_column
+from service.formats.hints import Hints, expands_too_far
+from service.formats.lists import table_of_lists
+from service.limits import check_shape
+from service.table import Table
+from service.work import checkpoint, claim_memory
+
+MAGIC = b"PK\x03\x04"
+
+_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d{1,10})["']""")
+# A cell costs the library and Python about this much, empty or not.
+_CELL_BYTES = 80
+
+
+def read_excel(body: bytes, hints: Hints) -> tuple[Table, list[int]]:
+    """The table, and the sheet's number for each of its rows."""
+    try:
+        _check_size(body, hints)
+        rows, header = _sheet(CalamineWorkbook.from_filelike(BytesIO(body)), hints)
+    except (
+        BadZipFile,
+        CalamineError,
+        zlib.error,
+        NotImplementedError,
+        RuntimeError,
+        EOFError,
+        ValueError,
+        OverflowError,
+    ):
+        raise UnreadableError(
+            "unreadable_file", "The workbook cannot be read: it is damaged, encrypted or not xlsx."
+        ) from None
+    names = [_text(cell) for cell in rows[header]]
+    lines = [
+        at + 1
+        for at in range(header + 1, len(rows))
+        if any(cell is not None and cell != "" for cell in rows[at])
+    ]
+    columns = list(zip(*(rows[line - 1] for line in lines), strict=True)) or [()] * len(names)
+    named = named_columns(names)
+    for at in range(min(named, default=0), len(names)):
+        if not names[at] and any(map(_text, columns[at])):
+            raise unnamed_column(at, header + 1)
+    return table_of_lists(
+        {name: columns[at] for at, name in named.items()}, len(lines), hints
+    ), lines
+
+
+def _sheet(book: CalamineWorkbook, hints: Hints) -> tuple[list[list[object]], int]:
+    """The sheet that was asked for, or else the first that has the expected columns."""
+    names = [
+        sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
+    ]
+    if hints.sheet is not None:
+        if hints.sheet not in book.sheet_names:
+            raise InvalidError(
+                "invalid_option",
+                f"There is no sheet {shown(hints.sheet)}; there are {listed(names)}.",
+            )
+        names = [hints.sheet]
+    first, wanted = None, {name.casefold() for name in hints.expected}
+    for name in names:
+        checkpoint()
+        rows: list[list[object]] = book.get_sheet_by_name(name).to_python(
+            skip_empty_area=False, empty_as_none=True
+        )  # type: ignore[assignment]
+        top = [[_text(cell) for cell in row] for row in rows[:100]]
+        if not any(map(any, top)):
+            continue
+        header = find_header(top, hints.expected)
+        if wanted <= {cell.casefold() for cell in top[header]}:
+            return rows, header
+        first = first or (rows, header)
+    if first is None:
+        raise InvalidError("empty_table", "The workbook is empty. It needs a header and rows.")
+    return first
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if cell is None else str(cell).strip()
+
+
+def _check_size(body: bytes, hints: Hints) -> None:
+    """The library fills in the whole rectangle out to the furthest cell, so measure that first."""
+    with ZipFile(BytesIO(body)) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > hints.max_bytes:
+            raise expands_too_far(hints.max_bytes)
+        for entry in archive.infolist():
+            height, letters, tail = 0, set[bytes](), b""
+            with archive.open(entry) as file:
+                while block := file.read(1 << 20):
+                    cells = (
+                        _CELL.findall(tail + block)
+                        if entry.filename.lower().endswith(".xml")
+                        else []
+                    )
+                    height = max(height, max(map(int, {row for _, row in cells}), default=0))
+                    letters.update(column for column, _ in cells)
+                    tail = block[-64:]
+            width = 0
+            for letter in max(
+                (each.upper() for each in letters), key=lambda each: (len(each), each), default=b""
+            )[:8]:
+                width = 26 * width + letter - ord("A") + 1
+            check_shape(height, width, hints.max_bytes // 32)
+            claim_memory(_CELL_BYTES * height * width)

@@ -1,0 +1,56 @@
+"""Finding the header among a file's first rows, and the columns that count."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from service.errors import InvalidError
+from service.table import check_names
+
+# What pandas calls a row index that had no name.
+_ROW_LABEL = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+
+
+def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int:
+    """The position of the header. Titles and notes above it are narrower than the table."""
+    filled = [[cell for cell in map(str.strip, row) if cell] for row in rows]
+    if not any(filled):
+        raise InvalidError("empty_table", "The file is empty. It needs a header and rows.")
+    widths = Counter(len(cells) for cells in filled if cells)
+    usual = max(widths, key=lambda width: (widths[width], width))
+    wanted = {name.casefold() for name in expected}
+    hits = [len(wanted.intersection(map(str.casefold, cells))) for cells in filled[:30] if wanted]
+    named = [at for at, count in enumerate(hits) if count and count == max(hits)]
+    wide = [at for at, cells in enumerate(filled) if len(cells) > usual / 2]
+    if named:
+        return next((at for at in named if at in wide), named[0])
+    # Of the rows of words that open the table, the header is the first that is as wide as any.
+    opening = [
+        at
+        for at in wide[:8]
+        if all(not any(map(_is_number, filled[row])) for row in wide if row <= at)
+    ]
+    return max(opening or wide[:1], key=lambda at: min(len(filled[at]), usual))
+
+
+def _is_number(cell: str) -> bool:
+    return cell.lstrip("-+").replace(".", "").replace(",", "").isdigit()
+
+
+def named_columns(names: Sequence[str]) -> dict[int, str]:
+    """By position, without row labels and other unnamed columns."""
+    kept = {
+        at: name
+        for at, name in enumerate(map(str.strip, names))
+        if name and (name[0] not in "U_" or not _ROW_LABEL.fullmatch(name))
+    }
+    check_names(list(kept.values()))
+    return kept
+
+
+def unnamed_column(position: int, line: int | None) -> InvalidError:
+    return InvalidError(
+        "invalid_header",
+        f"Column number {position + 1} has values but no name. Give it one in the header.",
+        line=line,
+    )

@@ -1,0 +1,1 @@
+"""Runs stored requests later, on the same code as direct ones."""

@@ -1,0 +1,1 @@
+"""The use cases. They know nothing of how a request arrived."""

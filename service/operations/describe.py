@@ -1,0 +1,132 @@
+"""A model as its reply."""
+
+from datetime import UTC, datetime
+from math import sqrt
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from service.compiled import Floats, Ints
+from service.features.levels import MISSING
+from service.regression.model import Finding, Metrics, Model
+from service.schemas import models as replies
+from service.storage.models import Label
+
+_PLAIN_NUMBER = replies.ColumnReading(type="number")
+
+
+def describe(model: Model, label: Label) -> replies.Model:
+    order = model.encoder.display_order(model.columns)
+    names = [model.term_names[term] for term in order.tolist()]
+
+    def by_term(values: Floats) -> dict[str, float]:
+        # Adding zero turns −0 into 0.
+        return dict(zip(names, (values[order] + 0.0).tolist(), strict=True))
+
+    return replies.Model(
+        model_id=label.model_id,
+        name=label.name,
+        version=label.version,
+        created_at=moment(label.created_at),
+        method=model.method,
+        alpha=model.alpha,
+        l1_ratio=model.l1_ratio,
+        alpha_scale=model.alpha_scale,
+        standardize=model.standardize,
+        fit_intercept=model.fit_intercept,
+        degree=model.degree,
+        target=model.target,
+        feature_names=model.feature_names,
+        columns=_columns(model),
+        intercept=model.intercept,
+        coefficients=by_term(model.coefficients),
+        standardized=replies.Standardized(
+            intercept=model.baseline if model.fit_intercept else 0.0,
+            coefficients=by_term(model.slopes * model.std),
+        ),
+        normalization=replies.Normalization(mean=by_term(model.centre), std=by_term(model.std)),
+        metrics=metrics(model),
+        convergence=replies.Convergence(converged=True, kkt_residual=model.kkt_residual),
+        findings=list(map(finding, model.findings)),
+        cv=_cv(model),
+        inference=_inference(model, names, order),
+    )
+
+
+def metrics(model: Model) -> replies.Metrics:
+    def scores(found: Metrics) -> replies.Scores:
+        return replies.Scores(
+            n=found.n, mse=found.mse, rmse=sqrt(found.mse), mae=found.mae, r2=found.r2
+        )
+
+    return replies.Metrics(
+        train=scores(model.train), test=scores(model.test) if model.test else None
+    )
+
+
+def finding(found: Finding) -> replies.Finding:
+    return replies.Finding(code=found.code, message=found.message, columns=found.columns)
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds, 3), UTC)
+
+
+def next_offset(offset: int, limit: int, total: int) -> int | None:
+    return offset + limit if offset + limit < total else None
+
+
+def _columns(model: Model) -> dict[str, replies.ColumnReading]:
+    columns = dict.fromkeys(model.feature_names, _PLAIN_NUMBER)
+    spans = dict(zip(model.columns.categories, model.encoder.level_spans, strict=False))
+    for name, reading in model.readings.items():
+        span = spans.get(name, slice(0, 0))
+        references = [
+            model.term_names[term] for term in model.references if span.start <= term < span.stop
+        ]
+        columns[name] = replies.ColumnReading(
+            type=reading.kind,
+            levels=[None if level == MISSING else level for level in reading.levels] or None,
+            reference=next(iter(references), None),
+        )
+    return columns | {name: replies.ColumnReading(type="identifier") for name in model.left_out}
+
+
+def _cv(model: Model) -> replies.CvSummary | None:
+    if (selected := model.selected) is None:
+        return None
+    return replies.CvSummary(
+        selection=selected.selection,
+        n_folds=selected.n_folds,
+        alpha=model.alpha,
+        mse=selected.mean_mse[selected.step],
+        alphas=selected.alphas.tolist(),
+        mean_mse=selected.mean_mse.tolist(),
+        se_mse=selected.se_mse.tolist(),
+    )
+
+
+def _inference(model: Model, names: list[str], order: Ints) -> replies.Inference | None:
+    if (inference := model.inference) is None:
+        return None
+    estimates, errors = model.coefficients[order], inference.std_errors[order]
+    if model.fit_intercept:
+        error = -1.0 if inference.intercept_std_error is None else inference.intercept_std_error
+        estimates, errors = np.append(model.intercept, estimates), np.append(error, errors)
+        # A column may have that name too, and keeps it.
+        names = ["(intercept)" if "intercept" in names else "intercept", *names]
+    freedom = inference.degrees_of_freedom
+    # What is undefined becomes NaN here, and null in the reply.
+    with np.errstate(all="ignore"):
+        errors = np.where(errors < 0, np.nan, errors)
+        t, reach = estimates / errors, stdtrit(freedom, 0.975) * errors
+        rows = np.column_stack(
+            [errors, t, 2 * stdtr(freedom, -np.abs(t)), estimates - reach, estimates + reach]
+        )
+    terms = {
+        name: replies.TermInference(std_error=error, t=t, p_value=p_value, lower=lower, upper=upper)
+        for name, (error, t, p_value, lower, upper) in zip(names, rows.tolist(), strict=True)
+    }
+    return replies.Inference(
+        residual_std=inference.residual_std, degrees_of_freedom=freedom, terms=terms
+    )

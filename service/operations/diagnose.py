@@ -1,0 +1,113 @@
+"""The learning curve, and bias and variance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from service.operations.outcome import Outcome
+from service.operations.recipes import folding_of, search_of
+from service.regression.bias_variance import Decomposition, decompose
+from service.regression.learning_curve import learning_curves
+from service.regression.recipe import Recipe
+from service.regression.resampling import IN_MEMORY, Setting, Sweep, settle
+from service.regression.sample import Sample
+from service.report import diagnostics
+from service.schemas import results
+from service.schemas.options import BiasVarianceOptions, LearningCurveOptions, SweepOptions
+from service.table import Source
+from service.work import stage
+
+# Resampling would mix past and future, so the latest rows are held out unless others are.
+_FORWARD_HOLDOUT = 0.25
+
+
+def learning_curve(source: Source, recipe: Recipe, options: LearningCurveOptions) -> Outcome:
+    has_holdout = recipe.test_fraction is not None or recipe.test_from is not None
+    needs_folds = not has_holdout or options.fold_column is not None
+    sample = Sample.of(source, recipe, folding_of(options) if needs_folds else None)
+    sweeps = _sweeps(sample, options)
+    with stage(0.2, 0.99):
+        found = learning_curves(sample, sweeps, options.sizes)
+    entries = [
+        results.Learning(**_setting(setting), train_mse=train.tolist(), test_mse=test.tolist())
+        for setting, train, test in zip(
+            found.settings, found.train_mse, found.test_mse, strict=True
+        )
+    ]
+    best = entries[found.test_mse[:, found.sizes.index(max(found.sizes))].argmin()]
+    result = results.LearningCurve(
+        **dict(best), sizes=found.sizes, curve=_as_asked(entries, options)
+    )
+    return Outcome(200, lambda _: result)
+
+
+def bias_variance(source: Source, recipe: Recipe, options: BiasVarianceOptions) -> Outcome:
+    if recipe.time_column is not None and recipe.test_from is None:
+        recipe = replace(recipe, test_fraction=recipe.test_fraction or _FORWARD_HOLDOUT)
+    sample = Sample.of(source, recipe, None if options.fold_column is None else folding_of(options))
+    sweeps = _sweeps(sample, options)
+    with stage(0.2, 0.99):
+        found = decompose(sample, sweeps, options.resamples, options.sample_size)
+    best = min(found, key=lambda each: each.variance + each.bias2_plus_noise)
+    spread = best.spread
+    result = results.BiasVariance(
+        **dict(_decomposition(best)),
+        resamples=options.resamples,
+        coefficients={
+            name: results.Spread(mean=mean, std=std, selected=selected)
+            for name, mean, std, selected in zip(
+                spread.names, spread.mean, spread.std, spread.selected, strict=True
+            )
+        },
+        curve=_as_asked(list(map(_decomposition, found)), options),
+    )
+    return Outcome(200, lambda _: result)
+
+
+def _sweeps(sample: Sample, options: SweepOptions) -> list[Sweep]:
+    sample.load(IN_MEMORY)
+    search = search_of(
+        options, options.alphas if options.alpha is None else [options.alpha], options.degrees
+    )
+    with stage(0, 0.2):
+        return settle(sample.source, sample.recipe, folding_of(options), search)
+
+
+def _as_asked(entries: Sequence[results.Setting], options: SweepOptions) -> list[Any] | None:
+    """A sweep's entries in the caller's order."""
+    if options.alphas is not None:
+        return [next(each for each in entries if each.alpha == alpha) for alpha in options.alphas]
+    if options.degrees is not None:
+        return [
+            next(each for each in entries if each.degree == degree) for degree in options.degrees
+        ]
+    return None
+
+
+def _setting(setting: Setting) -> dict[str, Any]:
+    family = setting.family
+    return {
+        "method": family.method,
+        "l1_ratio": family.l1_ratio,
+        "degree": setting.degree,
+        "alpha": setting.alpha,
+    }
+
+
+def _decomposition(found: Decomposition) -> results.Decomposition:
+    return results.Decomposition(
+        **_setting(found.setting),
+        mse=found.variance + found.bias2_plus_noise,
+        variance=found.variance,
+        bias2_plus_noise=found.bias2_plus_noise,
+        bias2=found.bias2,
+        noise=found.noise,
+    )
+
+
+def chart(name: str, reply: bytes) -> bytes:
+    """Either diagnostic's reply as SVG."""
+    draw = diagnostics.learning_curve if name == "learning-curve" else diagnostics.bias_variance
+    return draw(msgspec.json.decode(reply)).encode()

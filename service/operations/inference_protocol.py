@@ -1,0 +1,95 @@
+"""The Open Inference Protocol, as an adapter on prediction."""
+
+from service.errors import InvalidError, shown
+from service.formats import json_body, scores
+from service.formats.tensors import Tensor, table_of_tensors
+from service.operations import predict
+from service.operations.registry import Served
+from service.operations.services import Services
+from service.schemas import v2
+from service.schemas.base import validate
+from service.schemas.options import PredictOptions
+from service.storage import models
+
+_PARAMETERS = ("strict", "interval", "decimal", "date_order")
+
+
+def metadata(services: Services, served: Served) -> v2.V2Model:
+    label, columns = served.label, served.predictor.model.columns
+    with services.database.reading() as connection:
+        versions = models.page(connection, label.name, 1000, 0)[0] if label.name else []
+    datatypes = {"number": "FP64", "boolean": "BOOL"}
+    return v2.V2Model(
+        name=label.name or label.model_id,
+        versions=[str(entry[0].version) for entry in reversed(versions)],
+        platform="ridgeline",
+        inputs=[
+            v2.V2Tensor(
+                name=name, datatype=datatypes.get(columns.reading(name).kind, "BYTES"), shape=[-1]
+            )
+            for name in columns.names
+        ],
+        outputs=[v2.V2Tensor(name="prediction", datatype="FP64", shape=[-1])],
+    )
+
+
+def infer(
+    services: Services, served: Served, body: bytes, json_length: int | None
+) -> predict.Scored:
+    """With the binary data extension, the first `json_length` bytes are JSON and tensors follow."""
+    fields = json_body.split_fields(body[:json_length])
+    request = validate(v2.V2Request, json_body.decode_fields(fields))
+    given = {
+        name: value for name, value in (request.parameters or {}).items() if name in _PARAMETERS
+    }
+    label, model = served.label, served.predictor.model
+    options = validate(PredictOptions, {"model_id": label.model_id, **given})
+    tensors = _tensors(request, b"" if json_length is None else body[json_length:])
+    table = table_of_tensors(
+        tensors, model.feature_names, predict.hints_for(services, served, options)
+    )
+    found = predict.predict_table(served, table, options)
+    columns, counts = (
+        scores.score_columns(found, model.feature_names, model.baseline),
+        predict.count_flags(found),
+    )
+    outputs = []
+    for name in [each.name for each in request.outputs] if request.outputs else list(columns)[:-1]:
+        if name not in columns:
+            raise InvalidError(
+                "invalid_tensor", f"There is no output {shown(name)}. Ask for 'prediction'."
+            )
+        datatype = "BYTES" if name == "flags" else "FP64"
+        outputs.append(
+            v2.V2Output(
+                name=name, datatype=datatype, shape=[table.n_rows], data=columns[name].tolist()
+            )
+        )
+    reply = v2.V2Response(
+        model_name=label.name or label.model_id,
+        model_version=None if label.version is None else str(label.version),
+        id=request.id,
+        parameters={"model_id": label.model_id, **counts},
+        outputs=outputs,
+    )
+    return predict.Scored(reply.model_dump_json(exclude_none=True).encode(), table.n_rows, counts)
+
+
+def reference(name: str, version: str | None) -> str:
+    """A version may also be an alias."""
+    if version is None:
+        return name
+    return f"{name}:{version}" if version.isdigit() else f"{name}@{version}"
+
+
+def _tensors(request: v2.V2Request, binary: bytes) -> list[Tensor]:
+    tensors, at = [], 0
+    for given in request.inputs:
+        tensor = Tensor(given.name, given.shape, given.datatype, given.data or [])
+        size = (given.parameters or {}).get("binary_data_size")
+        if size is not None:
+            if not isinstance(size, int) or not 0 <= size <= len(binary) - at:
+                raise tensor.refusal("has a `binary_data_size` that the body does not hold")
+            tensor.data, at = binary[at : at + size], at + size
+        tensors.append(tensor)
+    return tensors

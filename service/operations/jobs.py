@@ -1,0 +1,55 @@
+"""Accepting, reading and cancelling jobs. service/jobs runs them."""
+
+from io import BytesIO
+
+import msgspec
+
+from service.errors import BusyError
+from service.formats.envelope import blocks
+from service.operations.describe import moment
+from service.operations.dispatch import open_request
+from service.operations.outcome import Answer, Recorder, as_json
+from service.operations.services import Services
+from service.operations.submission import Upload
+from service.schemas.resources import Accepted, Job
+from service.storage import jobs
+
+
+def submit(services: Services, name: str, upload: Upload, record: Recorder | None) -> Answer:
+    open_request(services, name, upload)  # Wrong options are refused now, not later.
+    request = msgspec.json.encode(msgspec.structs.replace(upload, body=b""))
+    with services.database.writing() as connection:
+        if jobs.count_unfinished(connection) >= services.settings.max_queued_jobs:
+            raise BusyError("too_many_jobs", "Too many jobs are waiting. Try again shortly.")
+        job_id = jobs.add(connection, name, request, blocks(BytesIO(upload.body)))
+        answer = Answer(202, as_json(Accepted(job_id=job_id)), f"/jobs/{job_id}")
+        if record is not None:
+            record(connection, answer)
+    return answer
+
+
+def read(services: Services, job_id: str) -> bytes:
+    with services.database.reading() as connection:
+        job = jobs.find(connection, job_id)
+    reply = Job(
+        job_id=job.id,
+        operation=job.operation,
+        status=job.status,
+        progress=job.progress,
+        attempts=job.attempts,
+        created_at=moment(job.created_at),
+        finished_at=None if job.finished_at is None else moment(job.finished_at),
+        result=None,
+        error=None,
+    ).model_dump(mode="json")
+    if job.outcome is not None:
+        # Already JSON, and possibly large.
+        reply["result" if job.status == "succeeded" else "error"] = msgspec.Raw(job.outcome)
+    return msgspec.json.encode(reply)
+
+
+def cancel(services: Services, job_id: str) -> bytes:
+    """A job that has already ended stays as it is."""
+    with services.database.writing() as connection:
+        jobs.cancel(connection, jobs.find(connection, job_id).id)
+    return read(services, job_id)

@@ -1,0 +1,111 @@
+"""The charts of a model's report."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from service.regression.model import Scatter, Selected
+from service.report.canvas import BLUE, GREY, INK, ORANGE, PALETTE, label, log_scale, svg
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def coefficients(ranked: list[tuple[str, float]], target: str) -> str:
+    names, sizes = [label(name) for name, _ in ranked], [size for _, size in ranked]
+
+    def paint(axes: "Axes") -> None:
+        bars = axes.barh(
+            range(len(sizes)), sizes, 0.68, color=[BLUE if size > 0 else ORANGE for size in sizes]
+        )
+        axes.bar_label(
+            bars,
+            [f"{size:+,.0f}" if 100 <= abs(size) < 1e7 else f"{size:+.3g}" for size in sizes],
+            padding=4,
+            fontsize=8,
+        )
+        axes.set_yticks(range(len(names)), names, color=INK)
+        axes.set_ylim(len(names) - 0.4, -0.6)
+        low, high = min(0, *sizes), max(0, *sizes)
+        room = 0.1 * (high - low) or 1
+        axes.set_xlim(low - room * (low < 0), high + room)
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.grid(False, axis="y")
+        axes.tick_params(axis="y", length=0)
+        axes.spines["left"].set_visible(False)
+        axes.set_xlabel(f"Change in {label(target)} for one standard deviation of the term")
+
+    return svg(paint, (10, 0.85 + 0.26 * len(names)), left=0.3 + 0.075 * max(map(len, names)))
+
+
+def validation_curve(selected: Selected) -> str:
+    shown = selected.alphas > 0
+    alphas, mean, error = selected.alphas[shown], selected.mean_mse[shown], selected.se_mse[shown]
+
+    def paint(axes: "Axes") -> None:
+        axes.fill_between(
+            alphas, np.maximum(mean - error, 0), mean + error, color=BLUE, alpha=0.15, linewidth=0
+        )
+        axes.plot(alphas, mean, color=BLUE, label="Held out, ± one standard error")
+        axes.plot(alphas, selected.train_mse[shown], color=ORANGE, label="Training")
+        _alpha_axis(axes, selected)
+        axes.set_ylabel("Mean squared error")
+        axes.legend(loc="upper left")
+
+    return svg(paint)
+
+
+def coefficient_path(selected: Selected) -> str:
+    shown = selected.alphas > 0
+
+    def paint(axes: "Axes") -> None:
+        lines = [
+            axes.plot(selected.alphas[shown], path[shown], color=colour, linewidth=1.3)[0]
+            for path, colour in zip(selected.paths.values(), PALETTE, strict=False)
+        ]
+        _alpha_axis(axes, selected)
+        axes.set_ylabel("Standardized coefficient")
+        names = [label(name, 14) for name in selected.paths][: len(lines)]
+        axes.legend(
+            lines, names, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, handlelength=1
+        )
+
+    return svg(paint, right=1.25)
+
+
+def predicted_against_actual(scatter: Scatter, target: str) -> str:
+    def paint(axes: "Axes") -> None:
+        _points(axes, scatter.predicted, scatter.predicted + scatter.residuals)
+        ends = [scatter.predicted.min(), scatter.predicted.max()]
+        axes.plot(ends, ends, color=INK, linewidth=0.9)
+        axes.set(xlabel=f"Predicted {label(target)}", ylabel=f"Actual {label(target)}")
+
+    return svg(paint)
+
+
+def residuals(scatter: Scatter, target: str) -> str:
+    def paint(axes: "Axes") -> None:
+        _points(axes, scatter.predicted, scatter.residuals)
+        axes.axhline(0, color=INK, linewidth=0.9)
+        axes.set(xlabel=f"Predicted {label(target)}", ylabel="Actual less predicted")
+
+    return svg(paint)
+
+
+def _points(axes: "Axes", x: np.ndarray, y: np.ndarray) -> None:
+    axes.plot(
+        x,
+        y,
+        "o",
+        markersize=3.6,
+        markeredgewidth=0,
+        color=BLUE,
+        alpha=0.45 if len(x) > 100 else 0.8,
+    )
+
+
+def _alpha_axis(axes: "Axes", selected: Selected) -> None:
+    log_scale(axes, "x")
+    axes.set_xlabel("Alpha: a stronger penalty to the right")
+    if chosen := selected.alphas[selected.step]:
+        axes.axvline(chosen, color=INK, linewidth=0.9, linestyle="--")

@@ -1,0 +1,77 @@
+"""The report and the home page. Templates escape everything that they are given."""
+
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from service.regression.model import Model
+from service.report import charts
+
+_CHARTED_TERMS, _LISTED_TERMS = 20, 1_000
+_METHODS = {
+    "ols": "Least squares",
+    "ridge": "Ridge",
+    "lasso": "Lasso",
+    "elastic_net": "Elastic net",
+}
+
+_SCRIPT = (Path(__file__).with_name("templates") / "home.js").read_text()
+_SCRIPT_HASH = b64encode(sha256(_SCRIPT.encode()).digest()).decode()
+CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; "
+    f"form-action 'self'; frame-ancestors 'none'; script-src 'sha256-{_SCRIPT_HASH}'"
+)
+
+
+def report_page(model: Model, reply: dict[str, Any]) -> str:
+    ranked = sorted(reply["standardized"]["coefficients"].items(), key=lambda item: -abs(item[1]))
+    used = [item for item in ranked if item[1]]
+    selected = model.selected if model.selected and (model.selected.alphas > 0).sum() > 1 else None
+    has_points = len(model.scatter.predicted) > 0
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            model=reply,
+            ranked=ranked[:_LISTED_TERMS],
+            n_terms=len(ranked),
+            n_used=len(used),
+            n_charted=min(len(used), _CHARTED_TERMS),
+            held_out=model.scatter.held_out,
+            coefficients=used and charts.coefficients(used[:_CHARTED_TERMS], model.target),
+            curve=selected and charts.validation_curve(selected),
+            path=selected and selected.paths and charts.coefficient_path(selected),
+            fit=has_points and charts.predicted_against_actual(model.scatter, model.target),
+            residuals=has_points and charts.residuals(model.scatter, model.target),
+        )
+    )
+
+
+def home_page(page: dict[str, Any], error: str | None) -> str:
+    return _templates().get_template("home.html").render(page=page, error=error, script=_SCRIPT)
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("service.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": _number, "method": _METHODS.__getitem__}
+    return environment
+
+
+def _number(value: float | None, digits: int = 4) -> str:
+    if value is None or not isfinite(value):
+        return "–"
+    return (f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.{digits}g}").replace(
+        "-", "−"
+    )

@@ -1,0 +1,69 @@
+"""JSON bodies: a route's options with the table beside them. They document; formats/ reads."""
+
+from pydantic import ConfigDict
+
+from service.schemas import options
+from service.schemas.base import ColumnNames, Input
+
+Cell = float | str | bool | None
+
+
+class Rows(Input):
+    X: list[list[float | None]] | None = None
+    """The table as rows of numbers, with null for a gap. To predict, in the model's order."""
+    feature_names: ColumnNames | None = None
+    """The names of the columns of `X`. To fit, the default is x1, x2, …"""
+    data: list[dict[str, Cell]] | dict[str, list[Cell]] | None = None
+    """The table as a list of records, or as an object of columns."""
+
+
+class TrainingRows(Rows):
+    y: list[float | None] | None = None
+    """The target for each row of `X`."""
+
+
+_HOMES = {
+    "area": [50, 62, 71, 80, 88, 95, 104, 118, 126, 140, 151, 165],
+    "age": [31, 12, 45, 8, 22, 50, 3, 27, 16, 39, 6, 20],
+    "price": [151, 204, 183, 262, 259, 247, 338, 341, 379, 388, 470, 489],
+}
+
+
+def _example(**body: object) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})  # type: ignore[list-item]
+
+
+class FitRequest(options.FitOptions, TrainingRows):
+    """A table and how to fit it."""
+
+    model_config = _example(data=_HOMES, target="price", method="ridge", name="homes")
+
+
+class CvRequest(options.CvOptions, TrainingRows):
+    """A table and the candidates to compare on it."""
+
+    model_config = _example(data=_HOMES, target="price", folds=4, n_alphas=10)
+
+
+class LearningCurveRequest(options.LearningCurveOptions, TrainingRows):
+    """A table and the model to refit on more and more of it."""
+
+    model_config = _example(data=_HOMES, target="price", folds=4)
+
+
+class BiasVarianceRequest(options.BiasVarianceOptions, TrainingRows):
+    """A table and the model to refit on resamples of it."""
+
+    model_config = _example(data=_HOMES, target="price", resamples=50)
+
+
+class PredictRequest(options.PredictOptions, Rows):
+    """A model and the rows to predict. The example uses the model that /fit's example stores."""
+
+    model_config = _example(model_id="homes", data=[{"area": 100, "age": 10}])
+
+
+class DatasetRequest(options.DatasetOptions, TrainingRows):
+    """A table to store, or the `uri` of Parquet files to register."""
+
+    model_config = _example(data=_HOMES)

@@ -1,0 +1,231 @@
+"""Replies about models."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from service.schemas.base import Input, Method, Reply
+
+ByTerm = dict[str, float]
+
+
+class Finding(Reply):
+    """Something to know about the table or the fit."""
+
+    code: str
+    """A stable name, such as `overfitting` or `collinear_columns`."""
+    message: str
+    """What was seen, and what to do about it."""
+    columns: list[str]
+    """The columns concerned."""
+
+
+class Scores(Reply):
+    """How well some rows are predicted. Means are weighted."""
+
+    n: int
+    """The number of rows."""
+    mse: float
+    """The mean squared error."""
+    rmse: float
+    """Its root, in the target's units."""
+    mae: float
+    """The mean absolute error."""
+    r2: float | None
+    """The share of variance explained; uncentred with no intercept; null for a constant target."""
+
+
+class Metrics(Reply):
+    """Errors on seen and unseen rows."""
+
+    train: Scores
+    """On the training rows."""
+    test: Scores | None
+    """On the hold-out, if there is one."""
+
+
+class Standardized(Reply):
+    """The fit on terms of unit variance, where sizes can be compared."""
+
+    intercept: float
+    """The prediction at the training means."""
+    coefficients: ByTerm
+    """The effect of one standard deviation of each term."""
+
+
+class Normalization(Reply):
+    """The training statistics that the model always predicts with."""
+
+    mean: ByTerm
+    """What is subtracted from each term; zero with no intercept."""
+    std: ByTerm
+    """What each term is divided by; zero for a constant."""
+
+
+class Convergence(Reply):
+    """How exact the solution is."""
+
+    converged: bool
+    """Always true: an unconverged fit is refused."""
+    kkt_residual: float | None
+    """The worst violation of the optimality conditions, relative to alpha (if 0, to y's std)."""
+
+
+class ColumnReading(Reply):
+    """How one column was read."""
+
+    type: Literal["number", "boolean", "date", "category", "identifier"]
+    """A date becomes days since 1970. An identifier is left out."""
+    levels: list[str | None] | None = None
+    """A category's levels, with null for missing."""
+    reference: str | None = None
+    """The term that least squares measures a category's other levels against."""
+
+
+class TermInference(Reply):
+    """The uncertainty of one raw coefficient; null where it cannot be estimated."""
+
+    std_error: float | None
+    """The standard error."""
+    t: float | None
+    """The coefficient over its standard error."""
+    p_value: float | None
+    """Two-sided, against a coefficient of zero."""
+    lower: float | None
+    """The lower end of the 95% confidence interval."""
+    upper: float | None
+    """The upper end."""
+
+
+class Inference(Reply):
+    """Classical least-squares inference. Weights count rows: 2 is the row seen twice."""
+
+    residual_std: float
+    """The estimated standard deviation of the noise."""
+    degrees_of_freedom: float
+    """The total weight less the number of independent coefficients."""
+    terms: dict[str, TermInference]
+    """By term, and `intercept`."""
+
+
+class CvSummary(Reply):
+    """The curve on which cross-validation chose the model."""
+
+    selection: Literal["min", "one_se"]
+    """The rule that chose."""
+    n_folds: int
+    """The number of folds."""
+    alpha: float
+    """The chosen alpha."""
+    mse: float
+    """Its held-out mean squared error."""
+    alphas: list[float]
+    """The alphas that were tried, descending."""
+    mean_mse: list[float]
+    """The held-out error at each."""
+    se_mse: list[float]
+    """Its standard error over the folds."""
+
+
+class Labelled(Reply):
+    model_id: str
+    """The model's permanent id."""
+    name: str | None
+    """The name that it was stored under, if any."""
+    version: int | None
+    """Its version of that name."""
+
+
+class Model(Labelled):
+    """A stored model. Maps are keyed by term, in order."""
+
+    created_at: datetime
+    """When it was stored."""
+    method: Method
+    """The method; with `auto`, the one that won."""
+    alpha: float
+    """The strength of the penalty, on `alpha_scale`; 0 for least squares."""
+    l1_ratio: float | None
+    """The share of the penalty that is lasso; null for least squares."""
+    alpha_scale: Literal["mean", "sum"]
+    """The scale of `alpha`."""
+    standardize: bool
+    """Whether the penalty fell on standardized coefficients."""
+    fit_intercept: bool
+    """Whether there is an intercept."""
+    degree: int
+    """The highest power of the number columns."""
+    target: str
+    """The column that it predicts."""
+    feature_names: list[str]
+    """The columns that prediction needs, in the order of `X`."""
+    columns: dict[str, ColumnReading]
+    """How each column was read."""
+    intercept: float
+    """The intercept, in the caller's units."""
+    coefficients: ByTerm
+    """Each term's effect with the others held fixed, in the caller's units."""
+    standardized: Standardized
+    """The same fit on standardized terms."""
+    normalization: Normalization
+    """The training means and standard deviations."""
+    metrics: Metrics
+    """Training and hold-out errors."""
+    convergence: Convergence
+    """How exact the solution is."""
+    findings: list[Finding]
+    """What to know and do. A healthy fit has none."""
+    cv: CvSummary | None
+    """Set when cross-validation chose the model."""
+    inference: Inference | None
+    """Set for least squares with rows to spare and no `signs`."""
+
+
+class ModelEntry(Labelled):
+    """A model in a list."""
+
+    created_at: datetime
+    """When it was stored."""
+    aliases: list[str]
+    """The aliases that point at it."""
+    method: Method
+    """The method."""
+    alpha: float
+    """The strength of the penalty."""
+    target: str
+    """The column that it predicts."""
+    n_terms: int
+    """The number of terms."""
+    metrics: Metrics
+    """Training and hold-out errors."""
+    finding_codes: list[str]
+    """The codes of its findings."""
+
+
+class Page(Reply):
+    total: int
+    """How many there are in all."""
+    next_offset: int | None
+    """The `offset` of the next page, or null on the last."""
+
+
+class ModelPage(Page):
+    """One page of models, newest first."""
+
+    models: list[ModelEntry]
+    """The models."""
+
+
+class Alias(Labelled):
+    """An alias and the model that it points at."""
+
+    alias: str
+    """The alias."""
+
+
+class ModelExport(Input):
+    """A model as plain JSON, to import unchanged."""
+
+    format: int
+    """The version of the format."""
+    model: dict[str, Any]
+    """Everything that the model knows."""

@@ -1,0 +1,281 @@
+"""The options of each route that takes a table, whichever way the table travels."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from service.limits import MAX_ALPHAS, MAX_BASIS, MAX_CURVES, MAX_DEGREE, MAX_FOLDS, MAX_RESAMPLES
+from service.schemas.base import ColumnName, ColumnNames, Input, Method, Name
+
+Alpha = Annotated[float, Field(ge=0, le=1e200)]
+Alphas = Annotated[list[Alpha], Field(min_length=1, max_length=MAX_ALPHAS)]
+Ratio = Annotated[float, Field(ge=0, le=1)]
+Degree = Annotated[int, Field(ge=0, le=MAX_DEGREE)]
+Degrees = Annotated[list[Degree], Field(min_length=1, max_length=MAX_DEGREE + 1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Word = Annotated[str, Field(max_length=200)]
+
+
+class PolynomialMap(Input):
+    """Powers of the column."""
+
+    kind: Literal["polynomial"]
+    """The kind of map."""
+    degree: Degree
+    """The highest power."""
+
+
+class GaussianMap(Input):
+    """Bumps spread evenly over the training range, each as wide as their spacing."""
+
+    kind: Literal["gaussian"]
+    """The kind of map."""
+    count: int = Field(10, ge=1, le=MAX_BASIS)
+    """The number of bumps."""
+
+
+class SplineMap(Input):
+    """A cubic spline with even knots over the training range, and straight beyond it."""
+
+    kind: Literal["spline"]
+    """The kind of map."""
+    knots: int = Field(5, ge=2, le=MAX_BASIS)
+    """The number of knots, counting both ends."""
+
+
+class CyclicMap(Input):
+    """A sine and a cosine."""
+
+    kind: Literal["cyclic"]
+    """The kind of map."""
+    period: float = Field(ge=1e-100, le=1e100)
+    """The length of one cycle in the column's units; days for a date."""
+
+
+class LogMap(Input):
+    """The natural logarithm of a column that is above zero."""
+
+    kind: Literal["log"]
+    """The kind of map."""
+
+
+FeatureMap = Annotated[
+    PolynomialMap | GaussianMap | SplineMap | CyclicMap | LogMap, Field(discriminator="kind")
+]
+
+
+class FileOptions(Input):
+    sheet: Word | None = None
+    """The sheet of a workbook. By default, the first that has the needed columns."""
+
+
+class TableOptions(FileOptions):
+    dataset_id: Word | None = None
+    """A stored dataset to use as the table."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of numbers written as text. Needed only when no row settles it."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """How to read 03/04/2024. Needed only when no row settles it."""
+
+
+class ModelOptions(TableOptions):
+    """What every fitting route takes."""
+
+    target: ColumnName | None = None
+    """The column to predict. With `X` and `y` it only names `y`."""
+    method: Method | Literal["auto"] = "ols"
+    """`auto` cross-validates the other four on the same folds and keeps the best."""
+    l1_ratio: Ratio | None = None
+    """The share of the penalty that is lasso, for `elastic_net` only. The default is 0.5."""
+    features: ColumnNames | None = None
+    """The columns to use. By default, every column with no other role."""
+    exclude: ColumnNames = []
+    """Columns to leave out."""
+    categorical: ColumnNames = []
+    """Columns to read as categories, even if they look like numbers."""
+    missing_values: list[Word | float] = Field([], max_length=100)
+    """Further spellings of a missing value, such as -200."""
+    weights: list[float] | None = None
+    """A weight for each row: 0 equals deleting the row, and 2 equals repeating it."""
+    weight_column: ColumnName | None = None
+    """The column that holds the weights."""
+    test_fraction: Share | None = None
+    """The share of rows to hold out for testing. The model is fitted without them."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Seeds the shuffle behind hold-outs, folds and resamples."""
+    time_column: ColumnName | None = None
+    """Makes hold-outs and folds go forward in this column, keeping equal times together."""
+    test_from: Word | float | None = None
+    """Holds out the rows whose time is at or after this value."""
+    group_column: ColumnName | None = None
+    """Keeps rows with the same value on one side of every split."""
+    degree: Degree | None = None
+    """The highest power of each number column; 0 is the constant model. The default is 1."""
+    interactions: bool = False
+    """Adds cross terms: all up to `degree`, or the pairs when that is 1."""
+    feature_maps: dict[ColumnName, FeatureMap] = {}
+    """By column, a basis that replaces it. `degree` and `interactions` skip such a column."""
+    penalty_factors: dict[ColumnName, Annotated[float, Field(ge=0, le=1e12)]] = {}
+    """By column, a multiplier on its penalty; 0 leaves it unpenalized."""
+    signs: dict[ColumnName, Literal["+", "-"]] = {}
+    """By column, the sign that its coefficient must have, or else be zero."""
+    alpha_scale: Literal["mean", "sum"] = "mean"
+    """`sum` puts alpha on the textbook scale: RSS + alpha·‖b‖² and RSS + alpha·‖b‖₁."""
+    standardize: bool = True
+    """If false, the penalty falls on raw coefficients."""
+    fit_intercept: bool = True
+    """If false, the model goes through the origin, and columns are scaled but not centred."""
+    folds: Annotated[int, Field(ge=2, le=MAX_FOLDS)] | Literal["loo"] | None = None
+    """The number of folds, or `loo` for leave-one-out. By default 10, or fewer if rows are."""
+    fold_ids: list[int | Word] | None = None
+    """Your own folds: a label for each row."""
+    fold_column: ColumnName | None = None
+    """The column that holds your own folds' labels."""
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        self.refuse_together("weights", "weight_column")
+        self.refuse_together("folds", "fold_ids", "fold_column")
+        self.refuse_together("test_fraction", "test_from")
+        self.refuse_together("time_column", "group_column")
+        self.refuse_together("degree", "degrees")
+        self.refuse_together("alpha", "alphas", "n_alphas")
+        self.refuse_together("l1_ratio", "l1_ratios")
+        if self.method != "elastic_net":
+            self.refuse("l1_ratio", "is only for method `elastic_net`")
+        if self.method == "auto":
+            self.refuse("alpha", "cannot be set with method `auto`, which chooses it")
+        if self.method == "ols":
+            for option in ("alpha", "alphas", "n_alphas", "penalty_factors"):
+                self.refuse(option, "needs a penalty: set `method` to ridge, lasso or elastic_net")
+        if self.time_column is None:
+            self.refuse("test_from", "needs `time_column`")
+        elif self.folds == "loo":
+            raise ValueError("Leave-one-out cannot go forward in time. Give a number of `folds`.")
+        return self
+
+    def given(self, option: str) -> bool:
+        return getattr(self, option, None) not in (None, {})
+
+    def refuse(self, option: str, reason: str) -> None:
+        if self.given(option):
+            raise ValueError(f"`{option}` {reason}.")
+
+    def refuse_together(self, *options: str) -> None:
+        if len(given := [option for option in options if self.given(option)]) > 1:
+            raise ValueError(f"Give `{given[0]}` or `{given[1]}`, not both.")
+
+
+class NameOptions(Input):
+    name: Name | None = None
+    """Stores the model as the next version of this name."""
+
+    @model_validator(mode="after")
+    def _name_is_no_id(self) -> Self:
+        if self.name and self.name.startswith("m_") and len(self.name) == 34:
+            raise ValueError("`name` must not look like a model id.")
+        return self
+
+
+class StoringOptions(ModelOptions, NameOptions):
+    n_alphas: int | None = Field(None, ge=2, le=MAX_ALPHAS)
+    """The size of the grid made from the data, before any extension. The default is 100."""
+    selection: Literal["min", "one_se"] = "min"
+    """`one_se` takes the strongest penalty within one standard error of the best."""
+
+
+class FitOptions(StoringOptions):
+    alpha: Alpha | None = None
+    """The strength of the penalty. If left out, cross-validation chooses it."""
+
+    @model_validator(mode="after")
+    def _folds_are_used(self) -> Self:
+        if self.method == "ols" or self.alpha is not None:
+            for option in ("folds", "fold_ids", "fold_column"):
+                self.refuse(
+                    option, "has no use when there is no alpha to choose. POST /cv takes it"
+                )
+        return self
+
+
+class CvOptions(StoringOptions):
+    method: Method | Literal["auto"] = "auto"
+    """`auto` compares the other four on the same folds."""
+    alphas: Alphas | None = None
+    """A grid to use exactly as given. By default it is made from the data."""
+    l1_ratios: list[Ratio] | None = Field(None, min_length=1, max_length=MAX_CURVES)
+    """Elastic-net mixes to compare, one curve each."""
+    degrees: Degrees | None = None
+    """Degrees to compare, with curves for each."""
+    refit: bool = True
+    """Fits the choice on all training rows and stores it."""
+    include_path: bool = False
+    """Adds each term's raw coefficient at each alpha."""
+
+    @model_validator(mode="after")
+    def _search_is_sound(self) -> Self:
+        if self.method not in ("auto", "elastic_net"):
+            self.refuse("l1_ratios", "is only for methods `elastic_net` and `auto`")
+        if not self.refit:
+            self.refuse("name", "needs `refit`, or no model is stored")
+        curves = (len(self.l1_ratios or [0]) + 3 * (self.method == "auto")) * len(
+            self.degrees or [0]
+        )
+        if curves > MAX_CURVES:
+            raise ValueError(f"That makes {curves} curves; the limit is {MAX_CURVES}.")
+        return self
+
+
+class SweepOptions(ModelOptions):
+    alpha: Alpha | None = None
+    """The strength of the penalty. If left out, cross-validation on all rows chooses it."""
+    alphas: list[Alpha] | None = Field(None, min_length=1, max_length=MAX_CURVES)
+    """Alphas to sweep over."""
+    degrees: Degrees | None = None
+    """Degrees to sweep over."""
+
+    @model_validator(mode="after")
+    def _one_sweep(self) -> Self:
+        self.refuse_together("alphas", "degrees")
+        if self.method == "auto":
+            self.refuse("alphas", "needs one `method`: ridge, lasso or elastic_net")
+        return self
+
+
+class LearningCurveOptions(SweepOptions):
+    sizes: list[Annotated[int, Field(ge=2, lt=2**40)]] | None = Field(
+        None, min_length=1, max_length=MAX_CURVES
+    )
+    """Numbers of training rows. By default ten, from a twentieth of them up to all."""
+
+
+class BiasVarianceOptions(SweepOptions):
+    resamples: int = Field(200, ge=2, le=MAX_RESAMPLES)
+    """How many times to draw rows, with replacement, and refit."""
+    sample_size: int | None = Field(None, ge=2, le=10_000_000)
+    """The rows in each resample. By default, as many as there are."""
+    truth_column: ColumnName | None = None
+    """The target without its noise, where that is known, as in a simulation."""
+
+
+class PredictOptions(TableOptions):
+    model_id: Word
+    """An id, or `name` for its newest version, `name:3` or `name@alias`."""
+    strict: bool = False
+    """Refuses the request if any row would be flagged."""
+    interval: Share | None = None
+    """Adds `lower` and `upper`, which hold a new row's target with this probability."""
+    explain: bool = False
+    """Adds `baseline` and each column's `contributions`, which sum to the prediction."""
+
+
+class DatasetOptions(FileOptions):
+    uri: str | None = Field(None, max_length=4096)
+    """A Parquet file or folder to register where it lies: an absolute path, or `s3://…`."""
+
+
+class AliasRequest(Input):
+    """Where an alias should point."""
+
+    version: int = Field(ge=1, le=999_999_999)
+    """The version to point at."""

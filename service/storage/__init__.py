@@ -1,0 +1,1 @@
+"""All SQL, and the stored form of a model."""
