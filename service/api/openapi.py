@@ -100,7 +100,7 @@ def describe_api(app: FastAPI) -> Json:
         routes=app.routes,
         tags=app.openapi_tags,
     )
-    models = [*(each.body for each in _taken.values()), Problem, V2Error]
+    models: list[type[BaseModel]] = [*(each.body for each in _taken.values()), Problem, V2Error]
     _, extra = models_json_schema(
         [(each, "validation") for each in models], ref_template=_REFERENCE
     )

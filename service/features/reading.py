@@ -31,7 +31,7 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     levels: tuple[str, ...] = ()
 
 
-NUMBER = Reading("number")
+NUMBER, BOOLEAN = Reading("number"), Reading("boolean")
 
 
 @dataclass(frozen=True)

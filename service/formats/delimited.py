@@ -19,7 +19,8 @@ from service.formats.layout import LONGEST_LINE, Layout, Opener, is_blank
 from service.limits import MAX_CELLS, check_shape
 from service.work import claim_memory
 
-_NUMBERS = re.compile(r"(?: *(?:-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)? *\n)*", re.ASCII)
+# Atomic, or a column that fails at its last cell would be retried in every possible way.
+_NUMBERS = re.compile(r"(?> *+(?:-?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)? *+\n)*+", re.ASCII)
 # A dot that cannot be grouping thousands.
 _DECIMAL = re.compile(r"\.(?!\d{3} *\n)|(?<![1-9\d])0?\.|\d{4}\.|[eE]", re.ASCII)
 _PADDED = r"(?m)(?:^|[,;|\t\r\x22 ])0\d+(?:[,;|\t\r\x22 ]|$)"

@@ -57,7 +57,7 @@ def read_excel(body: bytes, hints: Hints) -> tuple[Table, list[int]]:
 
 
 def _sheet(book: CalamineWorkbook, hints: Hints) -> tuple[list[list[object]], int]:
-    """The sheet that was asked for, or else the first that has the expected columns."""
+    """The sheet that was asked for, else the first with the expected columns, else the longest."""
     names = [
         sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
     ]
@@ -68,7 +68,7 @@ def _sheet(book: CalamineWorkbook, hints: Hints) -> tuple[list[list[object]], in
                 f"There is no sheet {shown(hints.sheet)}; there are {listed(names)}.",
             )
         names = [hints.sheet]
-    first, wanted = None, {name.casefold() for name in hints.expected}
+    others, wanted = [], {name.casefold() for name in hints.expected}
     for name in names:
         checkpoint()
         rows: list[list[object]] = book.get_sheet_by_name(name).to_python(
@@ -78,12 +78,12 @@ def _sheet(book: CalamineWorkbook, hints: Hints) -> tuple[list[list[object]], in
         if not any(map(any, top)):
             continue
         header = find_header(top, hints.expected)
-        if wanted <= {cell.casefold() for cell in top[header]}:
+        if wanted and wanted <= {cell.casefold() for cell in top[header]}:
             return rows, header
-        first = first or (rows, header)
-    if first is None:
+        others.append((rows, header))
+    if not others:
         raise InvalidError("empty_table", "The workbook is empty. It needs a header and rows.")
-    return first
+    return max(others, key=lambda sheet: len(sheet[0]))
 
 
 def _text(cell: object) -> str:

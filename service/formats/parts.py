@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import msgspec
 import pyarrow as pa
 
-from service.errors import InvalidError, TooLargeError, UnreadableError, listed, shown
+from service.errors import InvalidError, TooLargeError, listed, shown
 from service.formats.arrow import is_numeric, reading, to_table
 from service.formats.header import named_columns
 from service.formats.hints import Hints
@@ -210,10 +210,7 @@ class PartsSource:
 def survey(uri: str, contents: Contents, hints: Hints) -> Contents:
     """Read every row once, which finds damaged parts now and the columns that have gaps."""
     source = PartsSource(uri, contents, hints)
-    try:
-        gappy = source.reduce(source.names, lambda table: set(table.gappy), lambda a, b: a | b)
-    except UnreadableError as error:
-        raise InvalidError(error.code, error.detail) from None
+    gappy = source.reduce(source.names, lambda table: set(table.gappy), lambda a, b: a | b)
     return msgspec.structs.replace(contents, gappy=sorted(gappy))
 
 

@@ -12,7 +12,7 @@ from uuid import uuid4
 import msgspec
 
 from service.cluster.dask import DaskMapper
-from service.errors import ConflictError, InvalidError, NotFoundError
+from service.errors import ConflictError, InvalidError, NotFoundError, UnreadableError
 from service.formats import files
 from service.formats.conversion import as_arrow, to_parquet, write_parquet
 from service.formats.envelope import GZIP_MAGIC, Form, blocks, gunzipped
@@ -135,7 +135,13 @@ def _register(services: Services, given: str) -> Dataset:
     uri = permitted(given, roots)
     stamps = stamp_parts(uri, roots)
     paths = [stamp.uri.removeprefix(uri) for stamp in stamps]
-    contents = survey(uri, Contents.of(uri, paths, None), Hints(services.settings.max_body_bytes))
+    try:
+        contents = survey(
+            uri, Contents.of(uri, paths, None), Hints(services.settings.max_body_bytes)
+        )
+    except UnreadableError as error:
+        # The request itself was readable; what it points at is wrong.
+        raise InvalidError(error.code, error.detail) from None
     return _add(services, f"d_{uuid4().hex}", Manifest(contents, uri, stamps))
 
 

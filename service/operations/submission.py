@@ -165,7 +165,7 @@ def _from_text(
 
 @cache
 def _converter(model: type[Input], name: str) -> tuple[type | None, TypeAdapter[Any]]:
-    annotation = model.model_fields[name].annotation
+    annotation: Any = model.model_fields[name].annotation
     return container_of(annotation), TypeAdapter(annotation)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from math import ceil
 from typing import Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from service.compiled import CODES, INDEX, MATRIX, OUT_INDEX, VECTOR, Codes, Flo
 from service.errors import InvalidError, shown
 from service.features.columns import Values
 from service.features.levels import UNSEEN
-from service.features.reading import Conventions, Reading, settle_spellings
+from service.features.reading import BOOLEAN, NUMBER, Conventions, Reading, settle_spellings
 from service.limits import MAX_FLAGS, MAX_INTERVAL_TERMS
 from service.regression.model import Model
 from service.solver.rows import Rows
@@ -84,10 +85,15 @@ class Predictor:
             if own not in source.number_names
         }
         conventions = replace(conventions, missing_words=columns.missing_words)
-        return {
-            found[own]: reading
-            for own, reading in settle_spellings(source, texts, conventions).items()
-        }
+        settled = settle_spellings(source, texts, conventions)
+        spellings = {found[own]: reading for own, reading in settled.items()}
+        # A column that was 0 and 1 in training may now say false and true.
+        return spellings | {name: BOOLEAN for name in self._binary if spellings.get(name) == NUMBER}
+
+    @cached_property
+    def _binary(self) -> list[str]:
+        model = self.model
+        return list(compress(model.columns.numbers, (model.low == 0) & (model.high == 1)))
 
     def predict(
         self, table: Table, question: Question, spellings: Mapping[str, Reading]

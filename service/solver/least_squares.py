@@ -13,7 +13,7 @@ import numpy as np
 
 from service.compiled import OUT_MATRIX, Floats, Ints, kernel
 from service.solver import blas
-from service.solver.problem import EPSILON, GramProblem, Problem, RowsProblem, Scaling
+from service.solver.problem import EPSILON, Problem, RowsProblem, Scaling
 from service.solver.rows import Rows
 
 Result = TypeVar("Result")
@@ -48,8 +48,7 @@ def least_squares(problem: Problem, terms: Ints, read_rows: RowReader) -> LeastS
     noise, target = problem.scaling.noise[terms], problem.target[terms]
     if isinstance(problem, RowsProblem) and len(terms) >= len(problem.y):
         return _wide(problem, terms, noise)
-    whole = isinstance(problem, GramProblem) and len(terms) == problem.n_terms
-    lower = problem.gram.copy() if whole else problem.gram_of(terms, terms)  # type: ignore[attr-defined]
+    lower = problem.gram_of(terms, terms)
     if _invert_factor(lower):
         inflation = np.einsum("ij,ij->j", lower, lower)
         if inflation.sum() < 1 / _WEAK and inflation @ noise**2 < 1:

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from service.arithmetic import two_sum
-from service.compiled import BOOL, FLOAT, MATRIX, OUT_MATRIX, VECTOR, Floats, Ints, kernel
+from service.compiled import BOOL, FLOAT, INDEX, MATRIX, OUT_MATRIX, VECTOR, Floats, Ints, kernel
 from service.solver.moments import Moments
 from service.solver.rows import Rows
 
@@ -77,7 +77,7 @@ class Problem(ABC):
 
     @abstractmethod
     def gram_of(self, terms: Ints, others: Ints) -> Floats:
-        """A block of G."""
+        """A copy of a block of G. Both lists ascend."""
 
     @abstractmethod
     def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
@@ -103,7 +103,9 @@ class GramProblem(Problem):
         return cls(scaling, target, gram)
 
     def gram_of(self, terms: Ints, others: Ints) -> Floats:
-        return self.gram.take(terms, 0).take(others, 1)
+        if len(terms) == len(others) == self.n_terms:
+            return self.gram.copy()
+        return _block(self.gram, terms, others, np.empty((len(terms), len(others))))
 
     def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
         rows = self.gram if len(terms) == self.n_terms else self.gram[terms]
@@ -148,6 +150,15 @@ class RowsProblem(Problem):
         z, y = self.z - removed[:, :-1], self.y - removed[:, -1]
         z[:, terms] = 0
         return replace(self, z=z, y=y, target=y @ z)
+
+
+@kernel(MATRIX, INDEX, INDEX, OUT_MATRIX)
+def _block(matrix: Floats, rows: Ints, columns: Ints, out: Floats) -> Floats:
+    for i in range(len(rows)):
+        row = matrix[rows[i]]
+        for j in range(len(columns)):
+            out[i, j] = row[np.uint64(columns[j])]
+    return out
 
 
 @kernel()

@@ -5,7 +5,7 @@ import numpy as np
 from service.compiled import FLOAT, OUT_MATRIX, OUT_VECTOR, Floats, kernel
 from service.solver import blas, cholesky
 from service.solver.penalty import Path, Penalty
-from service.solver.problem import GramProblem, Problem, RowsProblem
+from service.solver.problem import EPSILON, Problem, RowsProblem
 from service.work import checkpoint
 
 # An eigendecomposition costs about as much as this many Cholesky factorizations.
@@ -14,33 +14,38 @@ _FEW_ALPHAS = 12
 
 def ridge_path(problem: Problem, penalty: Penalty, alphas: Floats) -> Path | None:
     """None if the answer fails the optimality check, as when the scales are wildly unequal."""
-    terms = np.arange(problem.n_terms)
+    terms, y_scale = np.arange(problem.n_terms), problem.scaling.scale[-1]
     # With b = root·v the penalty is plain ‖v‖².
-    root = 1 / np.sqrt(penalty.l2)
+    root, vector, back = 1 / np.sqrt(penalty.l2), problem.target / np.sqrt(penalty.l2), None
     if isinstance(problem, RowsProblem):
-        z = problem.z * root
-        if z.shape[1] <= len(z):
-            coefficients = _solve_shifted(z.T @ z, alphas, root * problem.target)
+        z = problem.z if (root == 1).all() else problem.z * root
+        if z.shape[1] > len(z):
+            matrix, vector, back = z @ z.T, problem.y, z
         else:
-            coefficients = _solve_shifted(z @ z.T, alphas, problem.y) @ z
+            matrix = z.T @ z
     else:
-        assert isinstance(problem, GramProblem)
-        gram = problem.gram * root
-        gram *= root[:, None]
-        coefficients = _solve_shifted(gram, alphas, root * problem.target)
+        matrix = problem.gram_of(terms, terms)
+        matrix *= root
+        matrix *= root[:, None]
+    # Where rounding would swamp alpha, only the spectrum can tell what to leave out.
+    by_factoring = len(alphas) <= _FEW_ALPHAS and alphas[-1] > 1e-9 * matrix.trace()
+    solved = (_by_cholesky if by_factoring else _by_spectrum)(matrix, alphas, vector)
+    coefficients = solved if back is None else solved @ back
     coefficients *= root * (problem.scaling.unit[:-1] > 0)
     gradients = problem.gradients(terms, coefficients)
-    residuals, excess = penalty.violations(
-        alphas, gradients, terms, coefficients, problem.scaling.scale[-1]
-    )
+    residuals, excess = penalty.violations(alphas, gradients, terms, coefficients, y_scale)
     return Path(terms, coefficients, residuals) if (excess <= 1).all() else None
 
 
-def _solve_shifted(matrix: Floats, alphas: Floats, vector: Floats) -> Floats:
+def _by_spectrum(matrix: Floats, alphas: Floats, vector: Floats) -> Floats:
     """(matrix + alpha·I)⁻¹·vector, one row for each alpha."""
-    if len(alphas) > _FEW_ALPHAS:
-        values, vectors = np.linalg.eigh(matrix)
-        return ((vector @ vectors) / (np.maximum(values, 0) + alphas[:, None])) @ vectors.T  # type: ignore[no-any-return]
+    values, vectors = np.linalg.eigh(matrix)
+    # A direction that is only rounding carries nothing, however small alpha is.
+    real = values > 8 * EPSILON * values[-1]
+    return np.asarray((real * (vector @ vectors) / (np.abs(values) + alphas[:, None])) @ vectors.T)
+
+
+def _by_cholesky(matrix: Floats, alphas: Floats, vector: Floats) -> Floats:
     answers = np.tile(vector, (len(alphas), 1))
     for alpha, answer in zip(alphas, answers, strict=True):
         checkpoint()

@@ -15,6 +15,8 @@ from service.work import checkpoint
 _STRIDE = 0.7
 # A term joins the working set when its pull is expected to reach this share of its penalty.
 _NEAR = 0.8
+# The dual method divides by the ridge part, so it needs at least this much.
+_LEAST_RIDGE = 1e-10
 
 
 def working_set_path(problem: Problem, penalty: Penalty, alphas: Floats, start: Floats) -> Path:
@@ -108,7 +110,7 @@ class _Block:
         if (
             isinstance(problem, RowsProblem)
             and np.count_nonzero(start) > 1.5 * len(problem.y)
-            and (alphas[-1] * local.l2 > 0).all()
+            and (alphas[-1] * local.l2 > _LEAST_RIDGE).all()
         ):
             z = problem.z.take(terms, 1)
             path = dual_newton_path(z, problem.y, local, alphas, start, y_scale)
