@@ -1,7 +1,6 @@
 """Keys, origins, logs and metrics."""
 
 import json
-import subprocess
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -23,8 +22,8 @@ def test_another_address_needs_keys_or_consent(servers):
 
 def test_a_wrong_setting_is_named(servers):
     server = servers(max_body_bytes="lots")
-    run = subprocess.run(server.arguments, env=server.env, capture_output=True, text=True)
-    assert run.stderr.startswith("RIDGELINE_MAX_BODY_BYTES")
+    assert server.launch().process.wait(30) == 1
+    assert server.log.read_text().startswith("RIDGELINE_MAX_BODY_BYTES")
 
 
 @pytest.mark.parametrize(
@@ -49,7 +48,12 @@ def test_the_services_own_origin_is_let_in(server):
 def test_keys_and_logs(servers):
     server = servers(api_keys="first-key, second-key", predict_keys="narrow-key").start()
     api = server.api
-    for headers in ({}, bearer("wrong"), bearer(""), {"authorization": "first-key"}):
+    for headers in (
+        {},
+        bearer("wrong"),
+        {"authorization": "Bearer"},
+        {"authorization": "first-key"},
+    ):
         problem(api.send_table("/fit", headers=headers, **LINE), 401)
     assert [
         api.get(path).status_code for path in ("/docs", "/openapi.json", "/metrics", "/", "/v2")

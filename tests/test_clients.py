@@ -49,10 +49,12 @@ def test_the_examples_work_as_they_stand(api):
 def test_schemathesis_finds_nothing(servers, tmp_path):
     server = servers(fit_timeout_seconds=5).start()
     server.api.fit(**OPENAPI["components"]["schemas"]["FitRequest"]["examples"][0])
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    conformance = ("status_code", "content_type", "response_schema")
+    checks = ",".join(["not_a_server_error", *(f"{each}_conformance" for each in conformance)])
     output = run(
         "schemathesis", "run", f"{server.url}/openapi.json", "--seed", "1", "--max-examples", "12",
-        "--checks", checks, "--phases", "examples,fuzzing", "--suppress-health-check", "all", cwd=tmp_path,
+        "--checks", checks, "--phases", "examples,fuzzing",
+        "--suppress-health-check", "all", cwd=tmp_path,
     )  # fmt: skip
     assert "passed" in output
 
@@ -67,7 +69,8 @@ client, table = Client(sys.argv[1]), {"x": [[0], [1], [2], [3]], "y": [1, 3, 5, 
 model = fit.sync(client=client, body=models.FitRequest(**table))
 best = cross_validate.sync(client=client, body=models.CvRequest(**table)).model
 for each in (model, best):
-    print(predict.sync(client=client, body=models.PredictRequest(each.model_id, x=[[4]])).predictions[0])
+    reply = predict.sync(client=client, body=models.PredictRequest(each.model_id, x=[[4]]))
+    print(reply.predictions[0])
 """
 
 
@@ -96,7 +99,8 @@ assert not client.is_model_ready("v2", "9")
 assert [each["datatype"] for each in client.get_model_metadata("v2")["inputs"]] == ["FP64", "BYTES"]
 for binary in (True, False):
     w = InferInput("w", [2], "FP32").set_data_from_numpy(np.array([1, 2], "f4"), binary)
-    city = InferInput("city", [2, 1], "BYTES").set_data_from_numpy(np.array([["a"], ["b"]], object), binary)
+    city = InferInput("city", [2, 1], "BYTES")
+    city.set_data_from_numpy(np.array([["a"], ["b"]], object), binary)
     result = client.infer("v2", [city, w], "1", [InferRequestedOutput("prediction")])
     print(json.dumps(result.as_numpy("prediction").tolist()))
 """

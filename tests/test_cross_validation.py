@@ -111,7 +111,7 @@ def powers(x, seen, mean, std):
 
 def bumps(x, seen, mean, std):
     centres = np.linspace(seen.min(), seen.max(), 4)
-    return [np.exp(-0.5 * ((x - centre) / (centres[1] - centres[0])) ** 2) for centre in centres]
+    return [np.exp(-0.5 * ((x - centre) / (centres[2] - centres[0])) ** 2) for centre in centres]
 
 
 @pytest.mark.parametrize("expand", [powers, bumps])
@@ -120,8 +120,8 @@ def test_feature_maps_are_relearned_in_each_fold(api, expand):
     y, folds = frame.pop("y").to_numpy(), np.arange(120) % 4
     maps = {name: {"kind": "gaussian", "count": 4} for name in "uvw"}
     result = api.cv(
-        data=columns_of(frame.assign(y=y)), target="y", fold_ids=folds, alphas=[*ALPHAS, 0], method="ridge",
-        **({"degree": 3} if expand is powers else {"feature_maps": maps}),
+        data=columns_of(frame.assign(y=y)), target="y", fold_ids=folds, alphas=[*ALPHAS, 0],
+        method="ridge", **({"degree": 3} if expand is powers else {"feature_maps": maps}),
     )  # fmt: skip
     assert_plain(result, frame, y, folds, expand=expand)
 

@@ -64,7 +64,8 @@ def test_bias_and_variance_follow_theory(api):
     table = {"X": np.column_stack([X, truth]), "y": truth + noise}
     found = api.ask("/bias-variance", **table, truth_column="x6", resamples=300)
     assert (found["bias2"], found["noise"]) == pytest.approx((2, 1), rel=0.1)
-    assert found["variance"] == pytest.approx((6 * 3 + 8 + 8) / 3000, rel=0.3)
+    # The sandwich formula: E[error²·x²] is 11 for x2, and 3 for each of the other five terms.
+    assert found["variance"] == pytest.approx((11 + 5 * 3) / 3000, rel=0.2)
     assert found["coefficients"]["x3"]["std"] == pytest.approx(np.sqrt(3 / 3000), rel=0.15)
     blind = api.ask("/bias-variance", **table, exclude=["x6"], resamples=300)
     assert (blind["bias2"], blind["noise"], blind["variance"]) == (None, None, found["variance"])

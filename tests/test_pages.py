@@ -43,7 +43,7 @@ def test_from_a_file_to_its_report_behind_a_key(servers, page):
     page.goto(server.url)
     page.get_by_label("Table").set_input_files(HOMES)
     expect(page.locator("select[name=target]")).to_have_value("price")
-    page.get_by_role("button").click()
+    page.get_by_role("button", name="Fit and show").click()
     page.wait_for_url("**/report")
     assert page.locator("h2").all_inner_texts() == [
         "Findings", "What matters most", "Cross-validation curve", "Coefficient path",
@@ -72,7 +72,7 @@ def test_a_refusal_shows_on_the_page(server, page):
         {"name": "t.csv", "mimeType": "text/csv", "buffer": b"x,y\n1,<b>a</b>\n2,3\n"}
     )
     expect(page.locator("select[name=target]")).to_have_value("y")
-    page.get_by_role("button").click()
+    page.get_by_role("button", name="Fit and show").click()
     expect(page.get_by_role("alert")).to_contain_text("<b>a</b>")
 
 

@@ -4,8 +4,8 @@ import csv
 import io
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -63,7 +63,7 @@ def test_csv_and_arrow_replies_match_json_and_hold_no_formula(api):
     )
     assert not any(cell[0] in "=+-@" for cell in next(csv.reader(io.StringIO(as_csv.text))))
     frames = (
-        pd.read_csv(io.StringIO(as_csv.text), float_precision="round_trip"),
+        pyarrow.csv.read_csv(io.BytesIO(as_csv.content)).to_pandas(),
         pa.ipc.open_stream(as_stream.content).read_pandas(),
     )
     for frame in frames:

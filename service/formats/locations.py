@@ -1,6 +1,7 @@
 """Where Parquet parts lie, locally or on S3, and whether the operator allows reading there."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -115,4 +116,5 @@ def _located(uri: str) -> tuple[fs.FileSystem, str]:
 @cache
 def _s3() -> fs.FileSystem:
     """Credentials, region and endpoint come from the usual AWS variables, never from a request."""
-    return fs.S3FileSystem(connect_timeout=5, request_timeout=60)
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return fs.S3FileSystem(endpoint_override=endpoint, connect_timeout=5, request_timeout=60)

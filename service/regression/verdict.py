@@ -100,7 +100,11 @@ class Verdict:
             if np.isfinite(error)
             else "The model has as many free terms as rows, so it can fit any target"
         )
-        penalty = "a stronger penalty" if self.alpha else "a penalty (`method: auto`)"
+        penalty = "a penalty (`method: auto`)"
+        if self.alpha:
+            penalty = "a stronger penalty" + (
+                "" if self.alpha_was_given else " (`selection: one_se`)"
+            )
         return Finding(
             "overfitting",
             f"{facts}: it has learned noise. Get more rows, use {penalty}, or use fewer terms.",

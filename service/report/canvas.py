@@ -85,10 +85,11 @@ def label(text: str, limit: int = 28) -> str:
 
 def log_scale(axes: "Axes", which: str) -> None:
     """With plain tick labels: the default ones are formulas, which are switched off."""
-    from matplotlib.ticker import NullLocator
+    from matplotlib.ticker import LogLocator, NullLocator
 
     (axes.set_xscale if which == "x" else axes.set_yscale)("log")
     axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_locator(LogLocator(numticks=6))
     axis.set_major_formatter("{x:g}")
     low, high = axis.get_data_interval()
     if low > 0 and high < 30 * low:

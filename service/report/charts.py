@@ -50,7 +50,10 @@ def validation_curve(selected: Selected) -> str:
         axes.plot(alphas, selected.train_mse[shown], color=ORANGE, label="Training")
         _alpha_axis(axes, selected)
         axes.set_ylabel("Mean squared error")
-        axes.legend(loc="upper left")
+        if mean.max() > 5 * mean.min() > 0:
+            # Or the steep end would flatten the part where the choice is made.
+            axes.set_ylim(0, 4 * mean.min())
+        axes.legend(loc="upper left", frameon=True, edgecolor="none", framealpha=0.9)
 
     return svg(paint)
 

@@ -171,7 +171,7 @@ class Model(Labelled):
     metrics: Metrics
     """Training and hold-out errors."""
     convergence: Convergence
-    """How exact the solution is."""
+    """The check on the optimality conditions."""
     findings: list[Finding]
     """What to know and do. A healthy fit has none."""
     cv: CvSummary | None

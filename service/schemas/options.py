@@ -26,7 +26,7 @@ class PolynomialMap(Input):
 
 
 class GaussianMap(Input):
-    """Bumps spread evenly over the training range, each as wide as their spacing."""
+    """Bumps spread evenly over the training range, with a standard deviation of two spacings."""
 
     kind: Literal["gaussian"]
     """The kind of map."""
