@@ -93,7 +93,7 @@ def penalty_trades_variance_for_bias(client):
     x = random.uniform(size=1000)
     return decompose(
         client, x, np.sin(2 * np.pi * x), random.normal(0, 0.3, 1000),
-        sample_size=25, method="ridge", alphas=np.geomspace(0.1, 30, 8).tolist(),
+        sample_size=25, method="ridge", alphas=np.geomspace(0.2, 5, 6).tolist(),
         feature_maps={"x": {"kind": "gaussian", "count": 24}},
     )  # fmt: skip
 

@@ -68,4 +68,4 @@ def database_url(request):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--crashes", type=int, default=3, help="rounds of kill -9 on each database")
+    parser.addoption("--thorough", action="store_true", help="also run the slow checks")

@@ -138,7 +138,7 @@ def crash_repeatedly(server, rounds):
 
 def test_nothing_acknowledged_is_lost_to_kill_9(servers, database_url, request):
     server = servers(database_url=database_url, job_lease_seconds=2)
-    rounds = request.config.getoption("--crashes")
+    rounds = 20 if request.config.getoption("--thorough") else 2
     print("models and jobs kept:", kept := crash_repeatedly(server, rounds))
     assert min(kept) >= 4 * rounds
 

@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios beside peers in one run. docs/benchmarks.md holds the results."""

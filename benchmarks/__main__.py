@@ -1,0 +1,32 @@
+"""Run the named tables, or all of them, and write each into docs/benchmarks.md."""
+
+import re
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import machine, requests, serving, solvers, streaming
+
+PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
+TABLES = {
+    "machine": machine.describe,
+    "lasso": solvers.lasso,
+    "methods": solvers.other_methods,
+    "product-rate": solvers.product_rate,
+    "fitting": requests.fitting,
+    "predicting": requests.predicting,
+    "serving": serving.measure,
+    "streaming": streaming.measure,
+}
+
+for name in sys.argv[1:] or TABLES:
+    print(f"\n## {name}\n", flush=True)
+    with TemporaryDirectory(prefix="ridgeline-bench-") as folder:
+        lines = []
+        for row in TABLES[name](Path(folder)):
+            lines += [f"| {' | '.join(row)} |", *(["|---" * len(row) + "|"] if not lines else [])]
+            print(f"| {' | '.join(row)} |", flush=True)
+    before, after = re.split(
+        rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", PAGE.read_text(), maxsplit=1
+    )
+    PAGE.write_text(before + "\n".join(lines) + "\n" + after)

@@ -1,0 +1,24 @@
+# glmnet on a saved problem: Rscript glmnet.R FOLDER CORES. Timed as timing.py times the others.
+suppressMessages(library(glmnet))
+arguments <- commandArgs(trailingOnly = TRUE)
+read <- function(name, what, size) {
+  path <- file.path(arguments[1], name)
+  readBin(path, what, file.size(path) / size)
+}
+y <- read("y", "double", 8)
+x <- matrix(read("X", "double", 8), length(y))
+folds <- read("folds", "integer", 4) + 1
+curves <- as.matrix(read.table(file.path(arguments[1], "curves")))
+parallel <- as.integer(arguments[2]) > 1
+if (parallel) doParallel::registerDoParallel(cores = as.integer(arguments[2]))
+
+times <- c()
+while (!length(times) || (length(times) < 200 && sum(times) < 1) || (length(times) < 2 && times[1] < 3)) {
+  started <- Sys.time()
+  for (row in seq_len(nrow(curves))) {
+    fit <- cv.glmnet(x, y, alpha = curves[row, 1], lambda = curves[row, -1], foldid = folds, parallel = parallel)
+  }
+  times <- c(times, as.numeric(Sys.time() - started, units = "secs"))
+}
+slopes <- paste(sprintf("%.17g", as.numeric(coef(fit, s = "lambda.min"))[-1]), collapse = ",")
+cat(sprintf('{"seconds": %.6f, "alpha": %.17g, "slopes": [%s]}\n', min(times), fit$lambda.min, slopes))

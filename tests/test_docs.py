@@ -1,0 +1,60 @@
+"""The manual's examples run, and nothing that a user can meet is left out of it."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from service import limits
+from service.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+SOURCE = "".join(path.read_text() for path in (ROOT / "service").rglob("*.py"))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_examples_run(server, page):
+    blocks = re.findall(r"(?s)```bash\n(.*?)```", (ROOT / page).read_text())
+    replies = []
+    for command in "\n".join(blocks).split("curl ")[1:]:
+        command = command.replace("localhost:8000", f"localhost:{server.port}")
+        done = subprocess.run(
+            f"curl --fail --noproxy '*' {command}",
+            shell=True,
+            cwd=ROOT,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, command
+        replies.append(done.stdout)
+    (prediction,) = (json.loads(reply) for reply in replies if '"flag_counts"' in reply)
+    assert prediction["lower"] < prediction["predictions"] < prediction["upper"]
+    assert set(prediction["flag_counts"]) == (
+        {"imputed"} if page == "README.md" else {"out_of_range", "unseen_level"}
+    )
+
+
+def test_every_setting_and_limit_is_documented():
+    page = (ROOT / "docs/operating.md").read_text()
+    documented = set(re.findall(r"(?m)^\| `RIDGELINE_(\w+)`", page))
+    assert documented == {name.upper() for name in Settings.model_fields} - {"WORKERS"}
+    fixed = {name: value for name, value in vars(limits).items() if name.startswith("MAX_")}
+    assert [name for name, value in fixed.items() if f"{value:,}" not in page] == []
+
+
+def test_every_code_is_documented():
+    raised = set(
+        re.findall(
+            r'\b(?:[A-Z]\w+Error|Finding|naming|problem)\(\s*(?:\d+,\s*)?"([a-z_]+)",', SOURCE
+        )
+    )
+    assert len(raised) > 50
+    assert raised - set(re.findall(r"`(\w+)`", (ROOT / "docs/codes.md").read_text())) == set()
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
