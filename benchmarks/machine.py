@@ -27,16 +27,14 @@ def describe(_):
     blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
     yield ["", "Measured on"]
     memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
-    yield [
-        "Machine",
-        f"{model[1] if model else platform.machine()}, {CORES} cores, {memory}, {platform.system()}",
-    ]
+    processor = model[1] if model else platform.machine()
+    yield ["Machine", f"{processor}, {CORES} cores, {memory}, {platform.system()}"]
     ours = ", ".join(
         f"{name} {version(name)}" for name in ("numpy", "scipy", "numba", "pyarrow", "fastapi")
     )
     yield [
         "Ridgeline",
-        f"Python {platform.python_version()}, {ours}; OpenBLAS kernels for {blas.get('architecture')}",
+        f"Python {platform.python_version()}, {ours}; OpenBLAS for {blas['architecture']}",
     ]
     peers = {name: version(name) for name in ("scikit-learn", "pandas")}
     peers["glmnet"] = printed(

@@ -71,7 +71,7 @@ def cost(folder, *request):
 
 
 def tail_latency(server, tall):
-    """Requests fall due every 5 ms and count from then, so a stall counts for all that it delays."""
+    """Requests fall due every 5 ms and count from then, so a stall counts for all it delays."""
     model = server.api.fit(X=[[0], [1]], y=[0, 1])
     body, done = json.dumps({"model_id": model["model_id"], "X": [[1]]}).encode(), threading.Event()
     X, y = problem(50_000, 50)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -135,10 +136,10 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
     asked_for = set(wanted)
     for name in names:
         if name not in asked_for:
-            spellings.setdefault(name.strip().casefold(), []).append(name)
+            spellings.setdefault(_folded(name), []).append(name)
     found = []
     for name in wanted:
-        matches = [name] if name in present else spellings.pop(name.strip().casefold(), [])
+        matches = [name] if name in present else spellings.pop(_folded(name), [])
         if len(matches) > 1:
             raise InvalidError(
                 "ambiguous_column",
@@ -152,6 +153,10 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
             )
         found.append(matches[0])
     return found
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", name.strip().casefold())
 
 
 @kernel(MATRIX, reorder=True)

@@ -319,3 +319,54 @@ def test_small_files_that_expand_are_refused(servers):
         413,
     )
     assert api.get("/models").json()["total"] == 0
+
+
+@pytest.fixture(scope="module")
+def doubling(api):
+    return api.fit(data={"x": [1, 2, 3000], "notes": [None] * 3, "y": [2, 4, 6000]}, target="y")
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ({"file": "x;notes\n1,5;a\n2,5;b\n"}, [3, 5]),
+        ({"file": "x,notes\n$ -,\n$ (5.00),\n"}, [0, -10]),
+        ({"data": {"x": [1.125, "n/a", 3.125], "notes": ["1,5"] * 3}}, [2.25, 2002, 6.25]),
+    ],
+)
+def test_cells_at_prediction(api, doubling, table, expected):
+    assert api.predict(doubling, **table)["predictions"] == pytest.approx(expected)
+
+
+def test_one_column_of_decimal_commas_is_not_two_columns(api):
+    model = api.fit(data={"x": [1, 2, 3], "y": [2, 4, 6]}, target="y")
+    assert api.predict(model, "x\n1,5\n2,5\n")["predictions"] == pytest.approx([3, 5])
+    assert api.refused("/fit", "x,y\n1,5,10\n2,5,20\n3,5,30\n", target="y")["line"] == 2
+    assert api.refused("/fit", "x\ty\n900\t1\n1.000\t2\n", target="y")["code"] == "ambiguous_number"
+
+
+def test_durations_and_times_of_day_are_in_days(api):
+    model = api.fit(data={"t": ["6:00", "12:00", "6:00 pm"], "y": [6, 12, 18]}, target="y")
+    assert model["coefficients"] == pytest.approx({"t": 24})
+    for unit in ("s", "ns"):
+        table = as_arrow({"t": pa.array([timedelta(hours=5)], pa.duration(unit))})
+        assert api.predict(model, table, media_type=ARROW)["predictions"] == pytest.approx([5])
+
+
+def test_a_row_of_totals_is_refused(api):
+    text = "c,x,y\n" + "".join(f"a,{n},{2 * n + 1}\n" for n in range(10)) + "Total,45,100\n"
+    assert api.refused("/fit", text, target="y")["line"] == 12
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",x\n0,1\n1,2\n",
+        "Report,Sales\nAuthor,Bob\n\nx,y\n1,2\n3,4\n",
+        "Date,2024,\n,,\nx,z,y\n1,2,3\n4,5,6\n",
+        "Homes\nx\n1\n2\n",
+    ],
+)
+def test_the_header_is_found_with_no_name_to_go_by(api, text):
+    dataset = api.ask("/datasets", text)
+    assert (dataset["columns"][0]["name"], dataset["n_rows"]) == ("x", 2)

@@ -1,4 +1,4 @@
-"""The service that one would write in an afternoon. It keeps models in memory and stores nothing."""
+"""The service that one would write in an afternoon. It keeps its models in memory."""
 
 import io
 

@@ -100,6 +100,8 @@ def read_numbers(
     table: Table, name: str, reading: Reading, missing_words: frozenset[str]
 ) -> Floats:
     column = table.others.get(name)
+    if reading.kind == "identifier":
+        return np.full(table.n_rows, np.nan)
     if column is None and reading.kind != "date":
         numbers = np.ascontiguousarray(table.numbers[:, table.number_names[name]])
     elif column is not None and reading.kind == "date" and is_dated(column):
@@ -123,7 +125,7 @@ def _parsed(table: Table, name: str, reading: Reading, missing_words: frozenset[
     missing = cells.among(USUALLY_MISSING | missing_words)
     if (row := cells.first_row(np.isnan(values) & ~missing)) is not None:
         cell = cells.values[int(cells.inverse[row])].as_py()
-        spelling = " in its day and month order" if reading.date_order else ""
+        spelling = " in that `date_order`" if reading.date_order else ""
         raise InvalidError(
             f"not_a_{reading.kind}",
             f"Column {shown(name)} holds {reading.kind}s, but {shown(cell, 24)} in row "

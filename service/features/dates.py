@@ -20,12 +20,12 @@ _NAME = rf"(?P<month>(?:{'|'.join(_MONTHS)})[a-z]*)\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_CLOCK = (
-    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
-    r" ?(?P<half>am|pm)? ?(?:z|utc|gmt|(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?)?"
+_TIME = (
+    r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>am|pm)?"
+    r" ?(?:z|utc|gmt|(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?"
 )
 _FORMS = [
-    rf"{_WEEKDAY}{form}{_CLOCK}"
+    rf"{_WEEKDAY}{form}(?:(?:t|,? +){_TIME})?"
     for form in [
         r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
         r"(?P<year>[12]\d{3})[-/](?P<month>\d\d)",
@@ -36,14 +36,15 @@ _FORMS = [
         rf"{_DAY}[- /]?{_NAME}[- /,]*{_YEAR}",
         rf"{_NAME}[- ]{_DAY}[- ,]+{_YEAR}",
         rf"{_NAME}[- ](?P<year>\d{{4}})",
+        r"(?P<month>\d\d)/(?P<year>[12]\d{3})",
     ]
-]
+] + [_TIME]
 _PATTERNS = [re.compile(form, re.ASCII) for form in _FORMS]
 _ANY_FORM = "^(?:" + "|".join(re.sub(r"\?P<\w+>", "?:", form) for form in _FORMS) + ")$"
 
 
 def days_of(column: pa.ChunkedArray | pa.Array) -> Floats:
-    """For Arrow's own dates and timestamps."""
+    """For Arrow's own dates, timestamps and durations."""
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     ticks = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[column.type.unit]
@@ -67,12 +68,14 @@ def parse_dates(values: pa.Array, order: DateOrder) -> Floats:
 
 def _parse(text: str, order: DateOrder) -> float:
     parts = next(found for form in _PATTERNS if (found := form.fullmatch(text))).groupdict()
-    day, month = parts.get("day") or "1", parts.get("month")
-    if month is None:
+    # A time of day alone falls on day zero.
+    parts = {"year": "1970", "month": "1", "day": "1"} | parts
+    day, month = parts["day"], parts["month"]
+    if "first" in parts:
         day, month = (parts["first"], parts["then"])[:: 1 if order == "dmy" else -1]
     year = int(parts["year"])
     if len(parts["year"]) == 2:
-        year += 1900 if year >= 69 else 2000  # The POSIX rule.
+        year += 1900 if year >= 50 else 2000
     hour = int(parts["hour"] or 0)
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"] == "pm")

@@ -61,7 +61,8 @@ class Evidence:
 
 
 def is_dated(column: pa.ChunkedArray) -> bool:
-    return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
+    kinds = (pa.types.is_timestamp, pa.types.is_date, pa.types.is_duration)
+    return any(is_kind(column.type) for is_kind in kinds)
 
 
 def _readable_as(cells: Cells, present: np.ndarray) -> dict[str, np.ndarray]:
@@ -81,6 +82,7 @@ def _readable_as(cells: Cells, present: np.ndarray) -> dict[str, np.ndarray]:
         "with ,": has_comma & (by_point | by_comma),
         "doubt .": differs & ~has_comma,
         "doubt ,": differs & has_comma,
+        "hundreds": matches(cells.values, r"^[1-9]\d\d$"),
         "padded": matches(cells.values, r"^0\d+$"),
         "digits": matches(cells.values, r"^\d+$"),
     }

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -19,9 +20,9 @@ _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 
 
 def canonical(label: str) -> str:
-    """3.0 is how a 3 comes back from a tool that read it as a float."""
+    """One spelling for 3 and 3.0, and for an accent whether or not it is joined to its letter."""
     whole = _WHOLE.fullmatch(label)
-    return whole[1] if whole else label
+    return whole[1] if whole else normalize("NFC", label)
 
 
 def in_order(levels: Iterable[str]) -> list[str]:

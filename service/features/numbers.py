@@ -10,7 +10,8 @@ from service.features.cells import matches
 _CURRENCY = "[$€£¥₹]"
 _SPACE = "[ \u00a0\u202f\u2009]"
 _DRESSING = [
-    ("−", "-"),
+    ("[−–]", "-"),
+    (rf"^{_CURRENCY}{_SPACE}*-$", "0"),
     (rf"^([-+(]?){_CURRENCY}{_SPACE}*|{_SPACE}*{_CURRENCY}$", r"\1"),
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
@@ -20,7 +21,7 @@ _DRESSING = [
 
 def undressed(values: pa.Array) -> pa.Array:
     """Without currency signs, percent signs and accountants' negatives."""
-    if matches(values, rf"{_CURRENCY}|[−(%]|-$").any():
+    if matches(values, rf"{_CURRENCY}|[−–(%]|-$").any():
         for pattern, replacement in _DRESSING:
             values = pc.replace_substring_regex(values, pattern, replacement)
     return values

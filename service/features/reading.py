@@ -31,7 +31,7 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     levels: tuple[str, ...] = ()
 
 
-NUMBER, BOOLEAN = Reading("number"), Reading("boolean")
+NUMBER, BOOLEAN, UNREAD = Reading("number"), Reading("boolean"), Reading("identifier")
 
 
 @dataclass(frozen=True)
@@ -109,17 +109,16 @@ def _kind(evidence: Evidence) -> Kind:
     ):
         return "boolean"
     is_code = tally["padded"] and tally["digits"] == tally["number"]
+    all_differ = present >= _IDENTIFIER_ROWS and (
+        min(distinct, tally["distinct"]) >= _IDENTIFIER_SHARE * present
+    )
     for kind in ("date",) if is_code else ("number", "date"):
         words = present - tally[kind]
         # Stray words do not make a category. They are refused later, by their cell.
-        if words < present / 2 and (words <= max(2, present / 10) or _one_word(evidence, words)):
+        are_stray = all_differ or words <= max(2, present / 10) or _one_word(evidence, words)
+        if words < present / 2 and are_stray:
             return "number" if kind == "number" else "date"
-    if (
-        present >= _IDENTIFIER_ROWS
-        and min(distinct, tally["distinct"]) >= _IDENTIFIER_SHARE * present
-    ):
-        return "identifier"
-    return "category"
+    return "identifier" if all_differ else "category"
 
 
 def _one_word(evidence: Evidence, words: int) -> bool:
@@ -180,11 +179,14 @@ def _mark(
         return "." if seen.tally["only ."] >= seen.tally["only ,"] else ","
     if bool(everywhere["only ."]) != bool(everywhere["only ,"]):
         return "." if everywhere["only ."] else ","
-    if stored == "," and (hint == "." or (hint is None and "doubt ," not in seen.doubts)):
-        stored = None  # Trained on decimal commas, but this table is not punctuated that way.
-    row = seen.doubts.get("doubt ,", seen.doubts.get("doubt .") if hint == "," else None)
-    if stored or row is None or hint == ".":
-        return stored or "."
+    row = seen.doubts.get("doubt ,")
+    if stored and (row is not None or hint != "."):
+        return stored
+    # 1.000 is doubtful where commas are likely, or beside whole hundreds such as 900.
+    if row is None and (hint == "," or seen.tally["hundreds"]):
+        row = seen.doubts.get("doubt .")
+    if row is None or hint == ".":
+        return "."
     raise InvalidError(
         "ambiguous_number",
         f"In column {shown(name)}, numbers such as 1,234 or 1.234 could be near one or over a "

@@ -91,8 +91,7 @@ def _validated(batch: pa.RecordBatch) -> pa.Table:
 def _plain_numbers(file: Delimited) -> set[int]:
     """The columns that are plain numbers in every row. The rest are judged when they are fitted."""
     plain = set(range(len(file.layout.names)))
-    dots_are_decimal = file.layout.delimiter == "," and '"' not in file.layout.sample_text
-    dotted, decimal = set(), set(plain) if dots_are_decimal else set()
+    dotted, decimal = set(), set()
     for batch in file.batches():
         checkpoint()
         for at in list(plain):

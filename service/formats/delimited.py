@@ -56,7 +56,9 @@ class Delimited:
                     pa.BufferReader(body), *self._options(self._number_types(body), b'"' in body)
                 )
             except pa.ArrowInvalid:  # A later row is not what the first ones promised.
-                table = csv.read_csv(pa.BufferReader(body), *self._options({}, b'"' in body))
+                table = csv.read_csv(
+                    pa.BufferReader(body), *self._options({}, True, 2 * LONGEST_LINE)
+                )
         return self._tidied(table, at_end=True)
 
     def batches(self) -> Iterator[pa.Table]:
@@ -97,7 +99,7 @@ class Delimited:
             text = "\n".join(cells) + "\n"
             if self.hints.wants_text(layout.names[at].strip()) or not _NUMBERS.fullmatch(text):
                 continue
-            if _DECIMAL.search(text):
+            if _DECIMAL.search(text) and self.hints.decimal != ",":
                 types[str(at)] = pa.float64()
             else:
                 undecided.append((at, "." in text))
@@ -113,7 +115,7 @@ class Delimited:
         return types
 
     def _options(
-        self, types: dict[str, pa.DataType], quoted: bool
+        self, types: dict[str, pa.DataType], quoted: bool, least_block: int = 1 << 20
     ) -> tuple[object, object, object]:
         layout = self.layout
         row_size = max(map(len, layout.sample_text.splitlines()))
@@ -122,7 +124,7 @@ class Delimited:
                 column_names=[str(at) for at in range(len(layout.names))],
                 skip_rows=layout.header_lines,
                 encoding="utf8" if layout.encoding == "utf-8-sig" else layout.encoding,
-                block_size=min(2 * LONGEST_LINE, max(1 << 20, 512 * row_size)),
+                block_size=min(2 * LONGEST_LINE, max(least_block, 512 * row_size)),
             ),
             csv.ParseOptions(
                 delimiter=layout.delimiter,

@@ -46,6 +46,8 @@ def read_excel(body: bytes, hints: Hints) -> tuple[Table, list[int]]:
         for at in range(header + 1, len(rows))
         if any(cell is not None and cell != "" for cell in rows[at])
     ]
+    if len(names) == 1:  # With one column, an empty row is a gap.
+        lines = list(range(header + 2, max(lines, default=0) + 1))
     columns = list(zip(*(rows[line - 1] for line in lines), strict=True)) or [()] * len(names)
     named = named_columns(names)
     for at in range(min(named, default=0), len(names)):
@@ -57,7 +59,7 @@ def read_excel(body: bytes, hints: Hints) -> tuple[Table, list[int]]:
 
 
 def _sheet(book: CalamineWorkbook, hints: Hints) -> tuple[list[list[object]], int]:
-    """The sheet that was asked for, else the first with the expected columns, else the longest."""
+    """The sheet that was asked for, else the first with the expected table, else the longest."""
     names = [
         sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
     ]
@@ -78,7 +80,8 @@ def _sheet(book: CalamineWorkbook, hints: Hints) -> tuple[list[list[object]], in
         if not any(map(any, top)):
             continue
         header = find_header(top, hints.expected)
-        if wanted and wanted <= {cell.casefold() for cell in top[header]}:
+        is_table = len(rows) > header + 2 and sum(map(bool, top[header])) > 1
+        if wanted <= {cell.casefold() for cell in top[header]} and (wanted or is_table):
             return rows, header
         others.append((rows, header))
     if not others:

@@ -21,16 +21,26 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
     wanted = {name.casefold() for name in expected}
     hits = [len(wanted.intersection(map(str.casefold, cells))) for cells in filled[:30] if wanted]
     named = [at for at, count in enumerate(hits) if count and count == max(hits)]
-    wide = [at for at, cells in enumerate(filled) if len(cells) > usual / 2]
+    # The header may leave the first cell empty, over the row labels.
+    width = [
+        len(cells) + bool(cells and not row[0].strip())
+        for cells, row in zip(filled, rows, strict=True)
+    ]
+    wide = [at for at, cells in enumerate(filled) if width[at] > usual / 2]
     if named:
         return next((at for at in named if at in wide), named[0])
-    # Of the rows of words that open the table, the header is the first that is as wide as any.
-    opening = [
+    worded = [at for at in wide if not any(map(_is_number, filled[at]))]
+    # Notes can be as wide as the table. Then the header is the row of words that follows an empty
+    # row and is followed by numbers.
+    fresh = [
         at
-        for at in wide[:8]
-        if all(not any(map(_is_number, filled[row])) for row in wide if row <= at)
+        for at in worded
+        if 0 < at < 15 and not filled[at - 1] and at + 1 in wide and at + 1 not in worded
     ]
-    return max(opening or wide[:1], key=lambda at: min(len(filled[at]), usual))
+    opening = [at for count, at in enumerate(worded[:8]) if wide[count] == at]
+    if usual == 1 and len(opening) == 2 < len(wide):
+        return opening[1]
+    return max(fresh[:1] + opening or wide[:1], key=lambda at: min(width[at], usual))
 
 
 def _is_number(cell: str) -> bool:

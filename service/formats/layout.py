@@ -46,7 +46,9 @@ class Layout:
             raise UnreadableError(
                 "unreadable_file", "The file is not text. Check its Content-Type."
             )
-        candidates = [mark for mark in _DELIMITERS if mark in text] or [","]
+        # A file of one column has no delimiter: it reads as semicolons if its cells hold commas.
+        candidates = [mark for mark in _DELIMITERS if mark in text or mark == ","]
+        candidates += [";"] * (candidates == [","] and "," in text and lines[0].count(",") == 0)
         check_shape(
             0, max((line.count(mark) for line in lines[:20] for mark in candidates), default=0)
         )
@@ -64,7 +66,7 @@ class Layout:
         at = find_header([row for row, _ in numbered], hints.expected)
         header, header_lines = numbered[at]
         rows = [row for row, _ in numbered[at + 1 :] if not is_blank(row)]
-        names = _aligned(header, rows)
+        names = _aligned(header, rows, quoted=lines[-1].startswith('"'))
         return cls(
             encoding,
             delimiter,
@@ -74,11 +76,17 @@ class Layout:
             text,
         )
 
-    def _plausibility(self, hints: Hints) -> tuple[int, int, bool, int]:
+    def _plausibility(self, hints: Hints) -> tuple[int, ...]:
         """Prefer the delimiter that shows the expected names, then the one that fits most rows."""
         named = [name.strip().casefold() for name in self.names if name.strip()]
         found = len({name.casefold() for name in hints.expected}.intersection(named))
-        return found, len(self.sample) * (len(named) > 1), len(named) > 1, -self.header_lines
+        return (
+            found,
+            len(self.sample) * (len(named) > 1),
+            len(named) > 1,
+            len(self.sample),
+            -self.header_lines,
+        )
 
     def rows(self, open_file: Opener, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Each row under the header with the line that it starts on. Slow: for placing errors."""
@@ -103,7 +111,7 @@ def is_blank(row: list[str]) -> bool:
     return not any(map(str.strip, row))
 
 
-def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
+def _aligned(header: list[str], rows: list[list[str]], quoted: bool) -> list[str]:
     """The header at the width of the rows, where they differ in a way that has one meaning."""
     widths = Counter(map(len, rows))
     if not rows or len(header) in widths or len(widths) > 1:
@@ -112,10 +120,13 @@ def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
     shorter = min(width, len(header))
     if is_blank(header[shorter:]) and all(is_blank(row[shorter:]) for row in rows):
         return (header + [""] * width)[:width]
-    # R writes row names under a header that is one field short. They differ, and are either
-    # quoted text or a count, which tells them from a stray field in every row.
+    # R writes row names under a header that is one field short. They differ, and are quoted,
+    # words or a count, which tells them from a stray delimiter in every row.
     labels = [row[0].strip() for row in rows]
-    is_label = all(label.isdigit() or not label[:1].isdigit() for label in labels)
+    is_count = (
+        len(header) > 1 and len(rows) > 4 and labels == [str(n + 1) for n in range(len(rows))]
+    )
+    is_label = quoted or is_count or all(label[:1].isalpha() for label in labels)
     if width == len(header) + 1 and len(set(labels)) == len(rows) > 1 and is_label:
         return ["", *header]
     return header

@@ -1,6 +1,7 @@
 """Columns of Python values, as JSON and spreadsheets give them, as a Table."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from types import NoneType
 from typing import Any
 
@@ -56,4 +57,12 @@ def table_of_lists(columns: Mapping[str, Sequence[object]], n_rows: int, hints: 
 def _spelled(value: object) -> str | None:
     if isinstance(value, bool):
         return "true" if value else "false"
-    return None if value is None else str(value)
+    if isinstance(value, timedelta):
+        value = value / timedelta(days=1)
+    text = None if value is None else str(value)
+    # A real 1.125 beside text must not be taken for a thousand and more.
+    return (
+        f"{text}0"
+        if isinstance(value, float) and str(value)[-4:-3] == "." and "e" not in str(value)
+        else text
+    )

@@ -106,6 +106,11 @@ class Submission(Generic[Options]):
             return self.loaded.table
         if fields.keys() == {"data"}:
             return json_body.read_data(fields["data"], hints)
+        if not fields:
+            raise InvalidError(
+                "empty_table",
+                "There is no table: the file is empty, or the body has no `X` or `data`.",
+            )
         if "X" not in fields or "data" in fields or ("y" in fields) != (target is not None):
             matrix = "`X` with `y`" if target is not None else "`X`"
             raise InvalidError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from service.compiled import INDEX, INT, Floats, Ints, kernel
+from service.errors import InvalidError
 from service.features.columns import Columns, Values
 from service.regression.partition import Partition, Span
 from service.table import Table
@@ -40,6 +41,19 @@ class Frame:
             return self.order[starts[span.start] : starts[span.stop]]
         before = self.order[starts[span.start] : starts[span.skip]]
         return np.concatenate([before, self.order[starts[span.skip + 1] : starts[span.stop]]])
+
+    def refuse_totals(self) -> None:
+        """A spreadsheet's last row is often the sum of the others, and would wreck the fit."""
+        y, values, last = self.y, self.values, len(self.y) - 1
+        if last < 5 or not y[last] or not self.weights[last] or not _is_total(y):
+            return
+        features = (values.matrix[:, column] for column in values.columns)
+        if all(np.isnan(x[last]) or _is_total(x) for x in features) and (y[:last] != 0).sum() > 1:
+            raise InvalidError(
+                "totals_row",
+                f"Row {last}, the last, is the sum of the others. Delete it.",
+                row=last,
+            )
 
     def thinned(self, stride: int) -> "Frame":
         """Every `stride`th row of the shuffle: an even sample, whatever the batches are."""
@@ -77,6 +91,10 @@ class Frame:
         y, weights = np.append(self.y, later.y), np.append(self.weights, later.weights)
         rows = np.append(self.order, later.order + len(self.y))[order]
         return Frame(values, y, weights, np.append(self.places, later.places), rows, starts)
+
+
+def _is_total(column: Floats) -> bool:
+    return bool(abs(np.nansum(column[:-1]) - column[-1]) <= 1e-9 * abs(column[-1]))
 
 
 @kernel(INDEX, INT)

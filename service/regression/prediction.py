@@ -15,7 +15,7 @@ from service.compiled import CODES, INDEX, MATRIX, OUT_INDEX, VECTOR, Codes, Flo
 from service.errors import InvalidError, shown
 from service.features.columns import Values
 from service.features.levels import UNSEEN
-from service.features.reading import BOOLEAN, NUMBER, Conventions, Reading, settle_spellings
+from service.features.reading import BOOLEAN, NUMBER, UNREAD, Conventions, Reading, settle_spellings
 from service.limits import MAX_FLAGS, MAX_INTERVAL_TERMS
 from service.regression.model import Model
 from service.solver.rows import Rows
@@ -88,7 +88,16 @@ class Predictor:
         settled = settle_spellings(source, texts, conventions)
         spellings = {found[own]: reading for own, reading in settled.items()}
         # A column that was 0 and 1 in training may now say false and true.
-        return spellings | {name: BOOLEAN for name in self._binary if spellings.get(name) == NUMBER}
+        spellings |= {name: BOOLEAN for name in self._binary if spellings.get(name) == NUMBER}
+        return spellings | dict.fromkeys(self._never_filled, UNREAD)
+
+    @cached_property
+    def _never_filled(self) -> list[str]:
+        """Training had only gaps here, so there is no type for new cells to break."""
+        model, encoder = self.model, self.model.encoder
+        return [
+            model.columns.numbers[at] for at in encoder.gaps[model.mean[encoder.gap_terms] == 1]
+        ]
 
     @cached_property
     def _binary(self) -> list[str]:

@@ -73,7 +73,7 @@ class Sample:
             source, recipe, columns, partition, identifiers, census.no_target, maybe_gappy, stride
         )
         if isinstance(source, Table) or partition.leave_one_out:
-            sample.load("Leave-one-out needs every row in memory")
+            sample.load("Leave-one-out needs every row in memory").refuse_totals()
         return sample
 
     @property
