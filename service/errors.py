@@ -36,6 +36,10 @@ class InvalidError(RidgelineError):
     """The input is readable, but its content is wrong."""
 
 
+class NotConvergedError(InvalidError):
+    """No exact solution was reached."""
+
+
 class TooLargeError(RidgelineError):
     """The input is past a stated limit."""
 

@@ -101,3 +101,19 @@ def test_sweeps_and_charts_on_a_messy_table(api, route, options):
     chart = api.send_table(route, headers={"accept": "image/svg+xml"}, **options, **more)
     assert chart.headers["content-type"] == "image/svg+xml"
     assert "quared error" in "".join(ElementTree.fromstring(chart.content).itertext())
+
+
+def test_a_missing_product_is_underfitting_and_uneven_weights_are_not(api):
+    X, noise = problem(300, 3, real=0)
+    (finding,) = api.fit(X=X, y=X[:, 0] * (1 + 2 * X[:, 1]) + 0.1 * noise)["findings"]
+    assert (finding["code"], finding["columns"]) == ("underfitting", ["x1", "x2"])
+    weights = np.exp(2.5 * np.random.default_rng(1).normal(size=300))
+    assert codes(api.fit(X=X, y=X.sum(axis=1) + noise, weights=weights)) == []
+
+
+def test_a_rounded_copy_is_a_leak_and_a_precise_law_is_not(api):
+    X, noise = problem(200, 3, real=0)
+    y = 2 * X[:, 0] + X[:, 1]
+    assert codes(api.fit(X=X, y=y + 0.01 * noise)) == []
+    X[:, 2] = np.round(y + noise, 1)
+    assert codes(api.fit(X=X, y=y + noise)) == ["target_leak"]

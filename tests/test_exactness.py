@@ -171,3 +171,35 @@ def test_least_squares_with_signs_is_nonnegative_least_squares(api, shape):
 def test_numbers_whose_squares_leave_float64_are_refused(api, size):
     refusal = api.refused("/fit", X=[[size], [2 * size], [4 * size]], y=[1, 2, 3])
     assert (refusal["code"], refusal["column"]) == ("number_out_of_range", "x1")
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "ridge", "alpha": 1e-9}])
+def test_a_square_that_is_constant_but_for_rounding_is_no_feature(api, options):
+    model = api.fit(X=[[36.6], [36.7]] * 2, y=[1, 3, 2, 4], degree=2, **options)
+    assert api.predict(model, X=[[36.65]])["predictions"] == pytest.approx([2.5])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_signs_hold_among_dependent_columns(api, seed):
+    X, y = problem(4 if seed % 2 else 30, 6, seed=seed)
+    X[:, 4] = X[:, 0] + X[:, 1]
+    held = [0, 1, 2, 3, 4, 5] if seed % 4 < 2 else [0, 3]
+    model = api.fit(X=X, y=y, signs={f"x{j + 1}": "+" for j in held})
+    either_way = np.hstack([X, -np.delete(X, held, axis=1)])
+    best = nnls(either_way - either_way.mean(axis=0), y - y.mean())[1] ** 2 / len(y)
+    assert (slopes(model)[held] >= 0).all()
+    assert model["metrics"]["train"]["mse"] == pytest.approx(best, abs=1e-10)
+
+
+def test_unpenalized_terms_may_be_ill_conditioned(api):
+    data = {
+        "year": [1990, 1993, 1997, 2000, 2004, 2007, 2011, 2015],
+        "z": [3, 1, 4, 1, 5, 9, 2, 6],
+        "y": [1, 3, 2, 5, 4, 7, 8, 7],
+    }
+    options = {"data": data, "target": "y", "degree": 2, "standardize": False}
+    model = api.fit(**options, method="ridge", alpha=1e12, penalty_factors={"year": 0})
+    assert slopes(model)[:2] == pytest.approx(
+        np.polyfit(data["year"], data["y"], 2)[1::-1], rel=1e-6
+    )
+    assert api.cv(**options, penalty_factors={"year": 0})["model"]

@@ -56,6 +56,15 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
         starts = np.cumsum([self.n_dense, *self.level_counts]).tolist()
         return [slice(start, stop) for start, stop in pairwise(starts)]
 
+    @cached_property
+    def floors(self) -> Floats:
+        """For each term and then the target, the variation that computing it can leave."""
+        derived = [*(self.powers.floors() if self.powers else ())]
+        derived += [each.floor for each in self.maps for _ in range(each.width)]
+        floors = np.zeros(self.n_terms + 1)
+        floors[len(self.plain) : len(self.plain) + len(derived)] = derived
+        return floors
+
     @property
     def gap_terms(self) -> Ints:
         return np.arange(self.n_dense - len(self.gaps), self.n_dense)

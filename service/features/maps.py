@@ -29,6 +29,11 @@ class FeatureMap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def width(self) -> int:
         return {"gaussian": self.size, "spline": self.size + 1, "cyclic": 2, "log": 1}[self.kind]
 
+    @property
+    def floor(self) -> float:
+        """These bases are of size one. A term that varies less, as sin(kπ) does, is not there."""
+        return 0.0 if self.kind == "log" else 1e-9
+
     def names(self, column: str) -> list[str]:
         if self.kind == "log":
             return [f"log({column})"]
@@ -56,9 +61,7 @@ class FeatureMap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return np.log(x)[None]
         if self.kind == "cyclic":
             angle = 2 * np.pi * (np.mod(x, self.period) / self.period)
-            # sin(π) is 1e-16, which standardizing would blow up into a feature.
-            waves = np.stack([np.sin(angle), np.cos(angle)])
-            return np.where(np.abs(waves) < 1e-15, 0, waves)
+            return np.stack([np.sin(angle), np.cos(angle)])
         span = self.high - self.low
         position = (x - self.low) / span if span > 0 else np.zeros_like(x)
         if self.kind == "spline":

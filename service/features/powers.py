@@ -40,6 +40,11 @@ class Powers(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 out[at], rounding[at] = multiply(*stem, *last)
             known[monomial] = out[at], zeros if rounding is None else rounding[at]
 
+    def floors(self) -> list[float]:
+        """How far the rounding of the centres can move each term."""
+        moved = (1e-15 * ((self.centre != 0) + np.abs(self.centre * self.unit))).tolist()
+        return [sum(moved[column] for column in monomial) for monomial in self.monomials]
+
     def in_raw_units(self) -> list[dict[Monomial, Fraction]]:
         """Each term multiplied out, exactly, into monomials of the columns themselves."""
         known: dict[Monomial, dict[Monomial, Fraction]] = {}

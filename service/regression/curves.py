@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from service.compiled import Floats
-from service.errors import InvalidError, TooLargeError
+from service.errors import InvalidError, NotConvergedError, TooLargeError
 from service.limits import MAX_REFITS
 from service.regression import grid
 from service.regression.design import overflow
@@ -90,7 +90,11 @@ def trace_curves(study: Study, degree: int, search: Search) -> list[Curve]:
         pending = {family: alphas for family, alphas in further.items() if alphas is not None}
         if not pending:
             break
-        for family, curve in tracer.trace(pending).items():
+        try:
+            extended = tracer.trace(pending)
+        except NotConvergedError:
+            break  # Nobody asked for these alphas, so the grid ends where it is still exact.
+        for family, curve in extended.items():
             curves[family] = curves[family].joined(curve)
     window = max(1, search.n_alphas // 3) if given is None else None
     for curve in curves.values():

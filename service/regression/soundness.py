@@ -127,7 +127,7 @@ def _same_fit(model: Model) -> bool:
         parts = np.append(-model.centre * model.slopes, level)
         stable = np.append(model.slopes, parts.sum())
         units = RawUnits(model.encoder)
-        size = np.append(np.abs(model.slopes), np.abs(parts).sum())
+        size = np.append(np.abs(model.slopes), np.abs(parts).sum() + np.sqrt(abs(model.train.mse)))
         for target, term, factor in units.entries:
             size[target] += min(abs(factor), 10**300) * abs(stable[term])
         gap = np.abs(units.apply(stable) - np.append(model.coefficients, model.intercept))

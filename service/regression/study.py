@@ -163,13 +163,13 @@ class Study:
         return found[0]
 
     def _training(self, design: Design, span: Span, moments: Moments | None) -> Training:
-        intercept = self.sample.recipe.fit_intercept
+        intercept, floors = self.sample.recipe.fit_intercept, design.lens.encoder.floors
         problem: Problem
         if moments is None:
             frame = self.sample.load("")
-            problem = RowsProblem.of(design.lens.rows(frame, frame.index(span)), intercept)
+            problem = RowsProblem.of(design.lens.rows(frame, frame.index(span)), intercept, floors)
         else:
-            problem = GramProblem.of(moments, intercept)
+            problem = GramProblem.of(moments, intercept, floors)
         if not np.isfinite(problem.target).all():
             raise overflow()
         return Training(design, span, problem, self.objective)

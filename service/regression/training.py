@@ -107,17 +107,23 @@ class Training:
     def least_squares(self) -> LeastSquares:
         usable = self.problem.scaling.unit[:-1] > 0
         usable[self.references] = False
-        signs = self.objective.signs
-        if signs.any():
-            # The constrained fit tells which coefficients rest at zero; the rest is plain.
-            zeros, free = np.zeros(len(signs)), np.flatnonzero(signs == 0)
-            solver = PathSolver(
-                self.problem, Penalty(zeros, zeros, signs, zeros + 1), free if len(free) else None
-            )
-            usable &= (signs == 0) | (solver.solve(np.zeros(1)).on(np.arange(len(signs)))[0] != 0)
-        return least_squares(
-            self.problem, np.flatnonzero(usable), partial(self.design.reduce, self.span)
+        signs, read_rows = self.objective.signs, partial(self.design.reduce, self.span)
+        if not signs.any():
+            return least_squares(self.problem, np.flatnonzero(usable), read_rows)
+        # The constrained fit tells which coefficients rest at zero; the others are then plain.
+        zeros, free = np.zeros(len(signs)), np.flatnonzero(signs == 0)
+        solver = PathSolver(
+            self.problem, Penalty(zeros, zeros, signs, zeros + 1), free if len(free) else None
         )
+        sizes = np.abs(solver.solve(np.zeros(1)).on(np.arange(len(signs)))[0])
+        usable &= (signs == 0) | (sizes > 1e-12 * self.problem.scaling.scale[-1])
+        while True:
+            solution = least_squares(self.problem, np.flatnonzero(usable), read_rows)
+            crossed = solution.terms[solution.coefficients * signs[solution.terms] < 0]
+            if not len(crossed):
+                return solution
+            # Only a term that the others can stand in for crosses zero here.
+            usable[crossed[sizes[crossed].argmin()]] = False
 
     def fits(self, path: Path) -> Fits:
         """A level that these rows lack gets the slope that prediction would give it."""

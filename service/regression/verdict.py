@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 from scipy.special import fdtrc
@@ -13,7 +15,7 @@ from service.regression.training import Training
 from service.solver.rows import Rows
 
 # Patterns are sought in this many rows and columns, which is enough for those that matter.
-_ROWS, _COLUMNS, _BINS = 1_000, 40, 8
+_ROWS, _COLUMNS, _CROSSED, _BINS = 1_000, 40, 5, 8
 
 
 @dataclass
@@ -38,7 +40,7 @@ class Verdict:
         if found:
             yield found
 
-    @property
+    @cached_property
     def _freedom(self) -> float:
         """How many numbers the fit chose, allowing for what a ridge penalty takes back."""
         whole = self.whole
@@ -53,27 +55,29 @@ class Verdict:
 
     def _leak(self, r2: float) -> Finding | None:
         """A few columns give the target back all but exactly, and the others add nothing."""
-        if r2 < 0.8 or len(self.rows) < 20:
+        rows, whole = self.rows[:_ROWS], self.whole
+        if r2 < 0.8 or len(rows) < 20:
             return None
-        whole, sizes = self.whole, np.abs(self.standardized)
-        rows, sample = self.rows[:_ROWS], whole.design.sample
-        leading = np.sort(np.argsort(-sizes)[:5])
-        x = rows.dense(leading)
-        x, y = x - x.mean(axis=0), rows.y - rows.y.mean()
-        spread = np.sqrt((x**2).sum(axis=0))
-        shares = np.linalg.lstsq(x / np.where(spread > 0, spread, 1), y)[0]
-        unexplained = ((y - (x / np.where(spread > 0, spread, 1)) @ shares) ** 2).sum() / (
-            y @ y or 1
-        )
-        if unexplained > 1e-4:
+        leading = np.sort(np.argsort(-np.abs(self.standardized))[:8])
+        x = np.column_stack([rows.dense(leading), rows.y])
+        x -= x.mean(axis=0)
+        x /= np.maximum(np.sqrt(np.einsum("ij,ij->j", x, x)), 1e-300)
+        products = x.T @ x
+        shares = np.linalg.lstsq(products[:-1, :-1], products[:-1, -1])[0]
+        unexplained = ((x[:, -1] - x[:, :-1] @ shares) ** 2).sum()
+        if unexplained > 1e-3:
             return None
-        sources = whole.design.lens.encoder.term_sources(sample.columns)
-        needed = leading[
-            np.abs(shares) > max(1e-6, 3 * np.sqrt(unexplained)) * np.abs(shares).max()
-        ]
-        names = list(dict.fromkeys(name for term in needed for name in sources[term]))
-        exact = unexplained < 1e-16 and len(needed) == 1
-        if not names or len(names) > 3 or (len(names) == len(sample.columns.names) and not exact):
+        columns = whole.design.sample.columns
+        sources = whole.design.lens.encoder.term_sources(columns)
+        needed = np.abs(shares) > max(1e-6, 3 * np.sqrt(unexplained))
+        names = list(dict.fromkeys(name for term in leading[needed] for name in sources[term]))
+        # A precise measurement fits this well too, but does not make real predictors redundant.
+        displaced = (np.abs(products[:-1, -1][~needed]) > max(0.2, 4 / np.sqrt(len(rows)))).any()
+        if len(names) == len(columns.names):
+            is_leak = needed.sum() == 1 and unexplained < 1e-16
+        else:
+            is_leak = displaced or unexplained < (1e-5 if len(names) == 1 else 1e-8)
+        if not (is_leak and 0 < len(names) <= 3):
             return None
         return naming(
             "target_leak",
@@ -85,9 +89,11 @@ class Verdict:
     def _overfitting(self) -> Finding | None:
         train, n = self.train, self.train.n
         y_variance = self.whole.problem.scaling.scale[-1] ** 2
+        if self._freedom < 0.05 * n:
+            return None  # Too few numbers to learn noise with; a gap is an outlier, or drift.
         if self.held_out:
             (error, count), source = self.held_out, "On held-out rows the error is"
-            ratio = 1.5 * (1 + 2 * np.sqrt(2 / count))
+            ratio = 1.5 * (1 + 3 * np.sqrt(2 / count))
         else:
             # Generalized cross-validation, for want of held-out rows.
             left = 1 - self._freedom / n
@@ -126,16 +132,22 @@ class Verdict:
         terms = np.sort(
             np.argsort(-np.abs(self.standardized[: len(encoder.plain)]), kind="stable")[:_COLUMNS]
         )
-        probes = np.vstack([rows.dense(terms).T, rows.y - residuals])
-        straight, curved, extra = _patterns(np.ascontiguousarray(probes), residuals, rows.weights)
+        x = rows.dense(terms, self.whole.problem.scaling.mean).T
+        leading = np.argsort(-np.abs(self.standardized[terms]), kind="stable")[:_CROSSED].tolist()
+        pairs = list(combinations(leading, 2))
+        probes = np.array([*x, *(x[a] * x[b] for a, b in pairs), rows.y - residuals])
+        straight, curved, extra = _patterns(probes, residuals, rows.weights)
+        # A product is itself the missing term, so what counts there is the line.
+        curved[len(x) : -1], extra[len(x) : -1] = straight[len(x) : -1], 1
         if self.alpha_was_given and self.train.n > 5 * self._freedom and straight[-1] > 0.25:
             return Finding(
                 "underfitting",
                 f"The penalty holds the fit back: it causes {straight[-1]:.0%} of the training "
                 "error. Lower alpha, or leave it out so that cross-validation chooses it.",
             )
-        left = len(rows) - extra - 2
-        ratio = (curved / np.maximum(extra, 1)) / (np.maximum(1 - straight - curved, 1e-12) / left)
+        # Uneven weights leave fewer rows that count.
+        left = np.maximum(rows.weights.sum() ** 2 / (rows.weights @ rows.weights) - extra - 2, 1)
+        ratio = curved / np.maximum(extra, 1) / (np.maximum(1 - curved, 1e-12) / left)
         real = (
             (extra > 0)
             & (curved > 0.15)
@@ -143,7 +155,12 @@ class Verdict:
         )
         if not real.any():
             return None
-        names = [columns.numbers[column] for column in encoder.plain[terms[real[:-1]]]]
+        involved = [[at] for at in range(len(x))] + [list(pair) for pair in pairs] + [[]]
+        names = [
+            columns.numbers[encoder.plain[terms[at]]]
+            for probe in np.flatnonzero(real)
+            for at in involved[probe]
+        ]
         return naming(
             "underfitting",
             f"The errors follow a curve along {'{}' if names else 'the predictions'} that the "

@@ -53,6 +53,12 @@ def active_set_path(
 
 
 @kernel()
+def _ridge(state: _State, term: int, alpha: float) -> float:
+    """Never so little that rounding hides it; the difference is within what is tolerated."""
+    return float(max(alpha * state.l2[term], ROUNDING / 4)) if state.l2[term] > 0 else 0.0
+
+
+@kernel()
 def _refactor(state: _State, size: int, alpha: float) -> int:
     """Factor the active terms afresh. If they have become dependent, start again from none."""
     active, lower = state.active, state.lower
@@ -61,7 +67,7 @@ def _refactor(state: _State, size: int, alpha: float) -> int:
         row, out = state.gram[term], lower[i]
         for j in range(i + 1):
             out[j] = row[np.uint64(active[j])]
-        out[i] += alpha * state.l2[term]
+        out[i] += _ridge(state, term, alpha)
         state.solved[0, i] = state.target[term]
         state.solved[1, i] = state.l1[term] * state.signs[term]
     if not blas.factorize(lower, size):
@@ -96,10 +102,10 @@ def _admit(
         for j in range(known, size):
             out[j] = state.gram[term, active[j]]
         cholesky.forward(lower, known if together else 0, size, out)
-        diagonal = state.gram[term, term] + alpha * state.l2[term]
+        ridge = _ridge(state, term, alpha)
+        diagonal = state.gram[term, term] + ridge
         pivot = diagonal - cholesky.dot(out, out, size)
         # A ridge part keeps every pivot above itself, unless rounding has swamped it.
-        ridge = alpha * state.l2[term]
         dependent = pivot <= _DEPENDENT * diagonal and not _LEAST_PIVOT < ridge / 2 < pivot
         if dependent and not (may_exchange and at == 0):
             continue

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.compiled import FLOAT, INDEX, MATRIX, VECTOR, Floats, Ints, kernel
-from service.errors import InvalidError
+from service.errors import NotConvergedError
 from service.solver.problem import EPSILON
 
 # The optimality conditions must hold to this share of alpha…
@@ -71,11 +71,11 @@ class Path:
         return Path(self.terms[used], self.coefficients.take(used, 1), self.kkt_residuals)
 
 
-def not_converged(alpha: float) -> InvalidError:
-    return InvalidError(
+def not_converged(alpha: float) -> NotConvergedError:
+    return NotConvergedError(
         "not_converged",
         f"No exact solution was reached at alpha {alpha:.3g}: the columns are too close to "
-        "dependent for so small a penalty. Use a larger alpha, or method 'ols'.",
+        "dependent for so small a penalty. Use a larger alpha, or fewer terms.",
     )
 
 

@@ -18,6 +18,8 @@ from service.solver.rows import Rows
 EPSILON = float(np.finfo(np.float64).eps)
 # Variation below this share of a term's size is what a few roundings leave in a constant.
 NOISE = 4 * EPSILON
+# A term with less of its variance left after a projection has only rounding left.
+_SPENT = 1e-13
 
 
 @dataclass(slots=True)
@@ -84,8 +86,8 @@ class Problem(ABC):
         """c − G·b over all terms, for each row of coefficients on `terms`."""
 
     @abstractmethod
-    def less(self, terms: Ints, loadings: Floats) -> Self:
-        """The problem left once [Z, y] loses its projection Z[:, terms]·loadings."""
+    def less(self, terms: Ints, whitener: Floats) -> Self:
+        """The problem with these terms projected out. Z[:, terms]·whitener is orthonormal."""
 
 
 @dataclass
@@ -93,11 +95,12 @@ class GramProblem(Problem):
     gram: Floats
 
     @classmethod
-    def of(cls, moments: Moments, intercept: bool) -> "GramProblem":
+    def of(cls, moments: Moments, intercept: bool, floors: Floats) -> "GramProblem":
+        """A term whose scale is not above its entry in `floors` is constant; y comes last."""
         size = len(moments.origin) - 1
         gram = np.empty((size, size))
         scale, unit, target = _standardize_moments(
-            moments.weight, moments.origin, moments.shift, moments.cross, intercept, gram
+            moments.weight, moments.origin, moments.shift, moments.cross, intercept, floors, gram
         )
         scaling = Scaling(moments.weight, moments.origin, moments.shift, scale, unit, intercept)
         return cls(scaling, target, gram)
@@ -111,10 +114,13 @@ class GramProblem(Problem):
         rows = self.gram if len(terms) == self.n_terms else self.gram[terms]
         return self.target - coefficients @ rows
 
-    def less(self, terms: Ints, loadings: Floats) -> Self:
-        removed = self.gram[:, terms] @ loadings
-        gram, target = self.gram - removed[:, :-1], self.target - removed[:, -1]
-        gram[terms] = gram[:, terms] = target[terms] = 0
+    def less(self, terms: Ints, whitener: Floats) -> Self:
+        along = self.gram[:, terms] @ whitener
+        gram = self.gram - along @ along.T
+        target = self.target - along @ (self.target[terms] @ whitener)
+        spent = gram.diagonal() < _SPENT
+        spent[terms] = True
+        gram[spent] = gram[:, spent] = target[spent] = 0
         return replace(self, gram=gram, target=target)
 
 
@@ -126,12 +132,15 @@ class RowsProblem(Problem):
     y: Floats
 
     @classmethod
-    def of(cls, rows: Rows, intercept: bool) -> "RowsProblem":
+    def of(cls, rows: Rows, intercept: bool, floors: Floats) -> "RowsProblem":
         z, y = rows.dense(), rows.y[:, None].copy()
         weight = float(rows.weights.sum())
         shares = rows.weights / weight
         origin, shift, scale, unit = np.hstack(
-            [_standardize_rows(z, shares, intercept), _standardize_rows(y, shares, intercept)]
+            [
+                _standardize_rows(z, shares, intercept, floors[:-1]),
+                _standardize_rows(y, shares, intercept, floors[-1:]),
+            ]
         )
         response = y[:, 0] * scale[-1]
         scaling = Scaling(weight, origin, shift, scale, unit, intercept)
@@ -145,10 +154,10 @@ class RowsProblem(Problem):
         block = self.z if len(terms) == self.n_terms else self.z.take(terms, 1)
         return (self.y - coefficients @ block.T) @ self.z
 
-    def less(self, terms: Ints, loadings: Floats) -> Self:
-        removed = self.z[:, terms] @ loadings
-        z, y = self.z - removed[:, :-1], self.y - removed[:, -1]
-        z[:, terms] = 0
+    def less(self, terms: Ints, whitener: Floats) -> Self:
+        basis = self.z[:, terms] @ whitener
+        z, y = self.z - basis @ (basis.T @ self.z), self.y - basis @ (self.y @ basis)
+        z[:, terms] = z[:, np.einsum("ij,ij->j", z, z) < _SPENT] = 0
         return replace(self, z=z, y=y, target=y @ z)
 
 
@@ -162,21 +171,29 @@ def _block(matrix: Floats, rows: Ints, columns: Ints, out: Floats) -> Floats:
 
 
 @kernel()
-def _scales(mean: Floats, variance: Floats, intercept: bool) -> tuple[Floats, Floats]:
+def _scales(
+    mean: Floats, variance: Floats, intercept: bool, floors: Floats
+) -> tuple[Floats, Floats]:
     scale, unit = np.zeros(len(mean)), np.zeros(len(mean))
     for j in range(len(mean)):
         size = np.sqrt(max(variance[j], 0.0) + (0.0 if intercept else mean[j] ** 2))
-        if size > NOISE * abs(mean[j]):
+        if size > max(NOISE * abs(mean[j]), floors[j]):
             scale[j], unit[j] = size, 1 / size
     return scale, unit
 
 
-@kernel(FLOAT, VECTOR, VECTOR, MATRIX, BOOL, OUT_MATRIX)
+@kernel(FLOAT, VECTOR, VECTOR, MATRIX, BOOL, VECTOR, OUT_MATRIX)
 def _standardize_moments(
-    weight: float, origin: Floats, shift: Floats, cross: Floats, intercept: bool, gram: Floats
+    weight: float,
+    origin: Floats,
+    shift: Floats,
+    cross: Floats,
+    intercept: bool,
+    floors: Floats,
+    gram: Floats,
 ) -> tuple[Floats, Floats, Floats]:
     mean = origin + shift
-    scale, unit = _scales(mean, np.diag(cross) / weight, intercept)
+    scale, unit = _scales(mean, np.diag(cross) / weight, intercept, floors)
     uncentred = mean * unit * (not intercept)
     target = np.empty(len(gram))
     for i in range(len(gram)):
@@ -187,8 +204,8 @@ def _standardize_moments(
     return scale, unit, target
 
 
-@kernel(OUT_MATRIX, VECTOR, BOOL)
-def _standardize_rows(z: Floats, shares: Floats, intercept: bool) -> Floats:
+@kernel(OUT_MATRIX, VECTOR, BOOL, VECTOR)
+def _standardize_rows(z: Floats, shares: Floats, intercept: bool, floors: Floats) -> Floats:
     """Standardize in place; return the rows origin, shift, scale and unit."""
     n, d = z.shape
     # Taken about the heaviest row, the sum of squares loses at most a factor n to centring.
@@ -200,7 +217,7 @@ def _standardize_rows(z: Floats, shares: Floats, intercept: bool) -> Floats:
             offset = row[j] - origin[j]
             shift[j] += share * offset
             variance[j] += share * offset * offset
-    scale, unit = _scales(origin + shift, variance - shift**2, intercept)
+    scale, unit = _scales(origin + shift, variance - shift**2, intercept, floors)
     first, second = origin * intercept, shift * intercept
     for i in range(n):
         row, root = z[i], np.sqrt(shares[i])
