@@ -89,4 +89,5 @@ def create_worker() -> FastAPI:
     app = create_app(settings)
     # The libraries' objects live for ever; passing over them keeps collections short.
     gc.freeze()
+    gc.enable()
     return app

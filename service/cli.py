@@ -1,6 +1,7 @@
 """The `ridgeline` command."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -63,11 +64,15 @@ def _serve(settings: Settings, host: str, port: int) -> None:
         f"Ridgeline is starting on http://{host}:{port} (a first start compiles for a minute)",
         flush=True,
     )
+    # Collecting garbage during the imports finds none, and takes a quarter of the start.
+    gc.disable()
     with TemporaryDirectory(prefix="ridgeline-metrics-") as metrics:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
             # Compiled once here, and not by every worker under the supervisor's health check.
             import service.app  # noqa: F401
+
+            gc.enable()
         uvicorn.run(
             "service.app:create_worker",
             factory=True,

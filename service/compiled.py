@@ -21,6 +21,7 @@ VECTOR = types.Array(FLOAT, 1, "C", readonly=True)
 MATRIX = types.Array(FLOAT, 2, "C", readonly=True)
 INDEX = types.Array(INT, 1, "C", readonly=True)
 CODES = types.Array(types.int32, 2, "C", readonly=True)
+BYTES = types.Array(types.uint8, 1, "C", readonly=True)
 OUT_VECTOR = types.Array(FLOAT, 1, "C")
 OUT_INDEX = types.Array(INT, 1, "C")
 OUT_MATRIX = types.Array(FLOAT, 2, "C")
@@ -29,14 +30,23 @@ OUT_MATRIX = types.Array(FLOAT, 2, "C")
 _VECTORIZE = {"reassoc", "contract", "nsz"}
 
 
-def kernel(*arguments: Any, reorder: bool = False) -> Callable[[Function], Function]:
-    """Compile for these argument types at import, or on first use by a kernel if none are given."""
+def kernel(
+    *arguments: Any, reorder: bool = False, lean: bool = False
+) -> Callable[[Function], Function]:
+    """Compile for these argument types at import, or on first use by a kernel if none are given.
+
+    A `lean` kernel may not allocate. In return it does not count references to its arrays, which
+    takes longer than the arithmetic when they are short.
+    """
     compile_it = numba.njit(
         [arguments] if arguments else None,
         nogil=True,
         cache=True,
         error_model="numpy",
         fastmath=_VECTORIZE if reorder else False,
+        no_cpython_wrapper=not arguments,
+        no_cfunc_wrapper=True,
+        _nrt=not lean,
     )
     return cast("Callable[[Function], Function]", compile_it)
 

@@ -174,10 +174,18 @@ def column_ranges(matrix: Floats, rows: Ints) -> tuple[Floats, Floats]:
     """The least and greatest value of each column in these rows, passing over NaN."""
     low = np.full(matrix.shape[1], np.inf)
     high = np.full(matrix.shape[1], -np.inf)
-    for i in rows:
-        row = matrix[i]
-        for j in range(len(row)):
-            value = row[j]
-            low[j] = value if value < low[j] else low[j]
-            high[j] = value if value > high[j] else high[j]
+    last = len(rows) - 1
+    for at in range(0, len(rows), 4):  # Four rows at a time, to spare loads and stores.
+        a, b, c, d = (
+            rows[at],
+            rows[min(at + 1, last)],
+            rows[min(at + 2, last)],
+            rows[min(at + 3, last)],
+        )
+        for j in range(matrix.shape[1]):
+            least, most = low[j], high[j]
+            for value in (matrix[a, j], matrix[b, j], matrix[c, j], matrix[d, j]):
+                least = value if value < least else least
+                most = value if value > most else most
+            low[j], high[j] = least, most
     return low, high

@@ -1,12 +1,13 @@
 """Running one piece of work: on all cores, within its memory, and stopping when told to."""
 
 import os
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cache
@@ -94,9 +95,21 @@ def mark_as_worker() -> None:
     _thread.pooled = True
 
 
+def give_way() -> None:
+    """Let the threads that answer predictions have a core before this one."""
+    if sys.platform == "linux":  # Elsewhere a priority belongs to the whole process.
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)
+
+
+def _start_worker() -> None:
+    mark_as_worker()
+    give_way()
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(CORES, "ridgeline-core", mark_as_worker)
+    return ThreadPoolExecutor(CORES, "ridgeline-core", _start_worker)
 
 
 def parallel_map(

@@ -46,6 +46,16 @@ def test_numbers(api, shape, outlier, standardize, intercept):
     assert_plain(result, X, y, folds, w=w, standardize=standardize, intercept=intercept)
 
 
+@pytest.mark.parametrize("outlier", [0, 1e9])
+def test_a_nearly_square_table(api, outlier):
+    X, y = problem(800, 620, 0.3)
+    X[3, 1] += outlier
+    folds, w = np.arange(800) % 3, np.random.default_rng(0).uniform(0.5, 2, 800)
+    for method in ("lasso", "ridge"):
+        result = api.cv(X=X + 50, y=y, weights=w, fold_ids=folds, method=method, alphas=[0.3, 0.05])
+        assert_plain(result, X, y, folds, w=w)
+
+
 def test_an_outlier_does_not_spoil_the_other_folds_errors(api):
     X, y = problem(6000, 4)
     X[0, 0], y[0] = 1e13, 1e13

@@ -6,6 +6,7 @@ its size in Python objects, and hold the interpreter for as long as that took.
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -14,13 +15,14 @@ import numpy as np
 from service.compiled import Floats
 from service.errors import InvalidError, RidgelineError, UnreadableError, shown
 from service.formats.hints import Hints
+from service.formats.json_matrix import find_matrix, quick_rows
 from service.formats.lists import table_of_lists
 from service.limits import check_shape
 from service.table import Table
-from service.work import checkpoint, claim_memory
+from service.work import checkpoint, claim_memory, parallel_map
 
 _PIECE_BYTES = 1 << 18
-_PIECE_RECORDS = 4096
+_PIECE_RECORDS = 512
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _anything = msgspec.json.Decoder().decode
 _rows = msgspec.json.Decoder(list[list[float | None]]).decode
@@ -33,6 +35,13 @@ _ROW_END = re.compile(rb"\]\s*,")
 
 def split_fields(body: bytes) -> dict[str, msgspec.Raw]:
     """The body's top-level fields, checked for syntax but not yet decoded."""
+    if len(body) > _PIECE_BYTES and (found := find_matrix(body)):
+        # The matrix is checked as it is read, so the library need not pass over it too.
+        start, stop = found
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            fields = _fields(b"".join([body[:start], b"[[ ] ]", body[stop:]]))
+            if fields.get("X") == msgspec.Raw(b"[[ ] ]"):
+                return fields | {"X": msgspec.Raw(memoryview(body)[start:stop])}
     try:
         return _fields(body.removeprefix(b"\xef\xbb\xbf"))
     except msgspec.ValidationError:
@@ -56,27 +65,24 @@ def decode_fields(fields: dict[str, msgspec.Raw]) -> dict[str, Any]:
 def read_matrix(
     x: msgspec.Raw, y: msgspec.Raw | None, names: Sequence[str] | None, target: str
 ) -> Table:
-    matrix, start = np.empty((0, 0)), 0
-    for piece in _pieces(x):
-        rows = _decoded(_rows, piece, "X", start, names)
-        if not rows:
-            break
-        if not start:
-            n_rows, width = (len(rows) if piece is x else _count_rows(x)), len(rows[0])
-            check_shape(n_rows, width)
-            claim_memory(8 * n_rows * width)
-            matrix = np.empty((n_rows, width + (y is not None)))
-        if set(map(len, rows)) != {width}:
-            row = next(at for at, cells in enumerate(rows) if len(cells) != width)
-            raise InvalidError(
-                "ragged_row",
-                f"Row {start + row} of `X` has {len(rows[row])} numbers where row 0 has {width}.",
-                row=start + row,
-            )
-        matrix[start : start + len(rows), :width] = rows
-        start += len(rows)
-    if not start or not width:
+    pieces = _pieces(x)
+    first = _rows_of(next(pieces), 0, names)
+    if not first.size:
         raise InvalidError("empty_table", "`X` has no rows, or its rows have no numbers.")
+    is_large, (start, width) = len(x) > _PIECE_BYTES, first.shape
+    matrix = first
+    if is_large or y is not None:
+        n_rows = _count_rows(x) if is_large else start
+        check_shape(n_rows, width)
+        claim_memory(8 * n_rows * width)
+        matrix = np.empty((n_rows, width + (y is not None)))
+        matrix[:start, :width] = first
+        for piece, rows in parallel_map(
+            lambda piece: (piece, quick_rows(bytes(piece), width)), pieces, is_large
+        ):
+            rows = _rows_of(piece, start, names, width) if rows is None else rows
+            matrix[start : start + len(rows), :width] = rows
+            start += len(rows)
     if names is None:
         names = [f"x{number}" for number in range(1, width + 1)]
     if len(names) != width:
@@ -88,6 +94,23 @@ def read_matrix(
         return Table.of_matrix(names, matrix)
     matrix[:, width] = _targets(y, len(matrix))
     return Table.of_matrix([*names, target], matrix)
+
+
+def _rows_of(
+    piece: bytes | msgspec.Raw, start: int, names: Sequence[str] | None, width: int | None = None
+) -> Floats:
+    rows = _decoded(_rows, piece, "X", start, names)
+    if width is None:
+        width = len(rows[0]) if rows else 0
+        check_shape(0, width)
+    for row, cells in enumerate(rows, start):
+        if len(cells) != width:
+            raise InvalidError(
+                "ragged_row",
+                f"Row {row} of `X` has {len(cells)} numbers where row 0 has {width}.",
+                row=row,
+            )
+    return np.array(rows, dtype=np.float64).reshape(len(rows), width)
 
 
 def read_data(data: msgspec.Raw, hints: Hints) -> Table:
@@ -104,11 +127,17 @@ def read_data(data: msgspec.Raw, hints: Hints) -> Table:
     columns, n_rows = {}, 0
     for piece in _record_pieces(data):
         records = _decoded(_records, piece, "data", n_rows)
-        names = dict.fromkeys(name for record in records for name in record)
+        layouts = dict.fromkeys(map(tuple, records))
+        names = dict.fromkeys(name for layout in layouts for name in layout)
         check_shape(n_rows + len(records), len(names.keys() | columns.keys()), hints.max_cells)
         columns.update({name: [None] * n_rows for name in names if name not in columns})
+        alike = (
+            dict(zip(names, zip(*map(dict.values, records), strict=True), strict=True))
+            if len(layouts) == 1
+            else {}
+        )
         for name, values in columns.items():
-            values += [record.get(name) for record in records]
+            values += alike.get(name) or [record.get(name) for record in records]
         n_rows += len(records)
     return table_of_lists(columns, n_rows, hints)
 

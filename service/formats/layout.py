@@ -22,7 +22,7 @@ csv.field_size_limit(LONGEST_LINE)
 
 _DELIMITERS = "\t;,|"
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 200_000
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 20_000
 
 
 @dataclass

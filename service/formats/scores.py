@@ -14,13 +14,10 @@ from service.regression.prediction import FLAG_CODES, Predictions
 # Every heading starts with a word of ours, so no caller's text can open a spreadsheet formula.
 CONTRIBUTION = "contribution:"
 
-_FLAG_TEXTS = np.array(
-    [
-        " ".join(code for bit, code in enumerate(FLAG_CODES) if mask >> bit & 1)
-        for mask in range(1 << len(FLAG_CODES))
-    ],
-    dtype=object,
-)
+FLAG_TEXTS = [
+    " ".join(code for bit, code in enumerate(FLAG_CODES) if mask >> bit & 1)
+    for mask in range(1 << len(FLAG_CODES))
+]
 
 Batches = Callable[[], Iterable[pa.RecordBatch]]
 
@@ -39,11 +36,12 @@ def score_columns(
         columns |= {
             CONTRIBUTION + name: row for name, row in zip(names, found.contributions, strict=True)
         }
-    return columns | {"flags": _FLAG_TEXTS[found.row_flags]}
+    return columns
 
 
 def score_batch(found: Predictions, names: Sequence[str], baseline: float) -> pa.RecordBatch:
-    return pa.record_batch(score_columns(found, names, baseline))
+    flags = pa.array(FLAG_TEXTS).take(found.row_flags)
+    return pa.record_batch(score_columns(found, names, baseline) | {"flags": flags})
 
 
 def as_csv(batches: Batches) -> Iterator[bytes]:

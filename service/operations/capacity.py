@@ -7,11 +7,12 @@ from typing import Self
 
 from service.errors import BusyError, TooLargeError, UnavailableError
 from service.settings import Settings
+from service.work import give_way
 
 
 class Capacity:
     def __init__(self, settings: Settings) -> None:
-        self.fits = ThreadPoolExecutor(settings.max_running_fits, "ridgeline-fit")
+        self.fits = ThreadPoolExecutor(settings.max_running_fits, "ridgeline-fit", give_way)
         self.slots = settings.max_running_fits
         self.places = self.slots + settings.max_waiting_fits
         self.memory = settings.max_memory_bytes // settings.workers

@@ -1,5 +1,7 @@
 """The Open Inference Protocol, as an adapter on prediction."""
 
+import numpy as np
+
 from service.errors import InvalidError, shown
 from service.formats import json_body, scores
 from service.formats.tensors import Tensor, table_of_tensors
@@ -53,8 +55,10 @@ def infer(
         scores.score_columns(found, model.feature_names, model.baseline),
         predict.count_flags(found),
     )
-    outputs = []
-    for name in [each.name for each in request.outputs] if request.outputs else list(columns)[:-1]:
+    wanted, outputs = [each.name for each in request.outputs or ()] or list(columns), []
+    if "flags" in wanted:
+        columns["flags"] = np.array(scores.FLAG_TEXTS, dtype=object)[found.row_flags]
+    for name in wanted:
         if name not in columns:
             raise InvalidError(
                 "invalid_tensor", f"There is no output {shown(name)}. Ask for 'prediction'."

@@ -39,13 +39,20 @@ class Lens:
 
     def pieces(self, frame: Frame, span: Span, least_cells: int = _PIECE_CELLS) -> list[Ints]:
         index, encoder = frame.index(span), self.encoder
+        if span.stop - span.start > 1 and len(index) > 10_000:
+            # Memory is read fastest in order.
+            index = (
+                np.flatnonzero(np.bincount(index))
+                if len(index) < len(frame.y)
+                else np.arange(len(index))
+            )
         width = encoder.n_dense + len(encoder.level_counts) + 1
         count = len(index) * width // least_cells
         return np.array_split(index, count) if count > 1 else [index]
 
     def moment_pieces(self, frame: Frame, span: Span) -> list[Ints]:
-        """Each piece makes a terms × terms matrix, so it has to be larger than that."""
-        return self.pieces(frame, span, max(_PIECE_CELLS, 4 * self.encoder.n_terms**2))
+        """Each piece makes a terms × terms matrix, which a small one is not worth."""
+        return self.pieces(frame, span, max(_PIECE_CELLS, self.encoder.n_terms**2 // 2))
 
 
 @dataclass

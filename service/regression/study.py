@@ -20,12 +20,14 @@ from service.regression.objective import Objective
 from service.regression.partition import Span
 from service.regression.sample import Sample
 from service.regression.training import Training
+from service.solver.downdated import DowndatedProblem
 from service.solver.moments import Moments
+from service.solver.path import FEW_TERMS
 from service.solver.problem import GramProblem, Problem, RowsProblem
 from service.work import CORES, claim_memory
 
-# Moments serve tables with this few terms, or with at least twice as many rows as terms.
-_FEW_TERMS = 256
+# Moments serve tables with this few terms, or with nearly as many rows as terms.
+_ALWAYS_TALL = 256
 # The cells' moments are kept while they take no more than this; past it they are recomputed.
 _KEPT_BYTES = 256 << 20
 # Past this, folds take turns, because each holds several matrices of that size.
@@ -54,8 +56,15 @@ class Study:
         self._designs: dict[Span, Design] = {}
         self.design = self._design(partition.training)
         d = self.design.lens.encoder.n_terms
-        self.uses_moments = d <= _FEW_TERMS or (partition.n_train >= 2 * d and d <= MAX_SQUARE)
+        self.uses_moments = d <= _ALWAYS_TALL or (partition.n_train >= 0.8 * d and d <= MAX_SQUARE)
         self.parallel = 8 * d * d < _LARGE_GRAM_BYTES or not self.uses_moments
+        self._downdates = (
+            d > FEW_TERMS
+            and partition.n_train <= partition.n_cells * d / 2
+            and not (partition.forward or len(self.gappy) or blueprint.mapped)
+            and recipe.fit_intercept
+            and sample.frame is not None
+        )
         self._cells: list[Moments] | None = None
         self._reserve(d)
 
@@ -72,7 +81,11 @@ class Study:
             return None
         sample, lens, partition = self.sample, self.design.lens, self.sample.partition
         n_cells, size = partition.n_cells, 8 * (lens.encoder.n_terms + 1) ** 2
-        if n_cells > 1 and n_cells * size <= _KEPT_BYTES and not partition.leave_one_out:
+        if (
+            n_cells > 1
+            and n_cells * size <= _KEPT_BYTES
+            and not (partition.leave_one_out or self._downdates)
+        ):
             if lens.encoder.is_linear:
                 self._cells = measure(sample, [(lens, Span(at, at + 1)) for at in range(n_cells)])
                 return _pooled(self._cells)
@@ -107,6 +120,11 @@ class Study:
             return self._training(design, train, None), None
         if design is not self.design and not self._follows_from_cells(design, train):
             return self._training(design, train, design.moments(train)), design.moments(test)
+        if self._downdates:
+            frame, lens = self.sample.load(""), design.lens
+            rows = lens.rows(frame, frame.index(test))
+            if problem := DowndatedProblem.of(self.total, rows, lens.encoder.floors):
+                return Training(design, train, problem, self.objective), None
         held = self._cells[cell] if self._cells else self.design.moments(test)
         rest = None if train.skip is None else self.total.without(held)
         if rest is None:

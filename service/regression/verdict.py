@@ -56,7 +56,7 @@ class Verdict:
     def _leak(self, r2: float) -> Finding | None:
         """A few columns give the target back all but exactly, and the others add nothing."""
         rows, whole = self.rows[:_ROWS], self.whole
-        if r2 < 0.8 or len(rows) < 20:
+        if r2 < (0.8 if self.alpha_was_given else 0.99) or len(rows) < 20:
             return None
         leading = np.sort(np.argsort(-np.abs(self.standardized))[:8])
         x = np.column_stack([rows.dense(leading), rows.y])

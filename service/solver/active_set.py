@@ -52,7 +52,7 @@ def active_set_path(
     return Path(np.arange(size), coefficients, residuals)
 
 
-@kernel()
+@kernel(lean=True)
 def _ridge(state: _State, term: int, alpha: float) -> float:
     """Never so little that rounding hides it; the difference is within what is tolerated."""
     return float(max(alpha * state.l2[term], ROUNDING / 4)) if state.l2[term] > 0 else 0.0
@@ -79,7 +79,7 @@ def _refactor(state: _State, size: int, alpha: float) -> int:
     return size
 
 
-@kernel()
+@kernel(lean=True)
 def _admit(
     state: _State, size: int, alpha: float, terms: Ints, gradient: Floats, may_exchange: bool
 ) -> int:
@@ -122,7 +122,7 @@ def _admit(
     return size
 
 
-@kernel()
+@kernel(lean=True)
 def _settle(state: _State, size: int, alpha: float) -> int:
     """Reach the best point on the active terms that keeps their signs, dropping as needed."""
     active, signs, coefficients = state.active, state.signs, state.coefficients
@@ -154,12 +154,12 @@ def _settle(state: _State, size: int, alpha: float) -> int:
                     active[j] = active[j + 1]
 
 
-@kernel()
+@kernel(lean=True)
 def _keeps_sign(state: _State, term: int, alpha: float) -> bool:
     return bool(alpha * state.l1[term] > 0 or state.allowed_signs[term] != 0)
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, lean=True)
 def _fill_gradient(state: _State, size: int, gradient: Floats) -> float:
     """Write c − G·b, and return ‖b‖₁."""
     gram, active, coefficients = state.gram, state.active, state.coefficients
@@ -182,7 +182,7 @@ def _fill_gradient(state: _State, size: int, gradient: Floats) -> float:
     return norm
 
 
-@kernel()
+@kernel(lean=True)
 def _entrants(
     state: _State, alpha: float, gradient: Floats, yardstick: Floats, floor: float, found: Ints
 ) -> tuple[int, float, float]:

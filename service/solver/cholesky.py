@@ -5,7 +5,7 @@ import numpy as np
 from service.compiled import Floats, kernel
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, lean=True)
 def dot(left: Floats, right: Floats, count: int) -> float:
     total = 0.0
     for j in range(count):
@@ -13,14 +13,14 @@ def dot(left: Floats, right: Floats, count: int) -> float:
     return total
 
 
-@kernel()
+@kernel(lean=True)
 def forward(lower: Floats, start: int, stop: int, vector: Floats) -> None:
     """Carry on solving L·x = vector in place, from entry `start`."""
     for i in range(start, stop):
         vector[i] = (vector[i] - dot(lower[i], vector, i)) / lower[i, i]
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, lean=True)
 def backward(lower: Floats, size: int, vector: Floats) -> None:
     """Solve Lᵀ·x = vector in place, four rows at a time to spare loads and stores."""
     i = size - 1
@@ -41,7 +41,7 @@ def backward(lower: Floats, size: int, vector: Floats) -> None:
         i -= 1
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, lean=True)
 def remove(lower: Floats, size: int, position: int, solved: Floats, turns: Floats) -> None:
     """Take one term out. Each row of `solved` is some L⁻¹·v, and is kept so."""
     cosines, sines = turns[0], turns[1]
@@ -57,7 +57,7 @@ def remove(lower: Floats, size: int, position: int, solved: Floats, turns: Float
         _rotate(solved[at], solved[at], position, size - 1, cosines, sines)
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, lean=True)
 def _rotate(
     old: Floats, new: Floats, start: int, stop: int, cosines: Floats, sines: Floats
 ) -> float:

@@ -18,12 +18,12 @@ from service.compiled import (
     kernel,
 )
 from service.solver import blas
-from service.solver.rows import Rows, is_prefix
+from service.solver.rows import Rows, fetch_ahead, is_prefix
 
 # Rows gathered for one matrix product: enough to run at full rate, few enough to stay in cache.
 _TILE_ROWS = 256
 # A difference that keeps less than this share of its operands has lost too many digits.
-_LEAST_SHARE = 1 / 64
+LEAST_SHARE = 1 / 64
 
 
 @dataclass(slots=True)
@@ -101,7 +101,7 @@ def _combine(
 ) -> float:  # fmt: skip
     """Add a part or take it away, and return the new weight: 0 if too much cancelled."""
     new_weight = weight + sign * part_weight
-    if new_weight < _LEAST_SHARE * weight:
+    if new_weight < LEAST_SHARE * weight:
         return 0.0
     gap = (part_origin - origin) + (part_shift - shift)
     share = sign * part_weight / new_weight
@@ -111,7 +111,7 @@ def _combine(
         pull = weight * share * gap[i]
         for j in range(len(gap)):
             new_row[j] = row[j] + sign * part_row[j] + pull * gap[j]
-        if new_row[i] < _LEAST_SHARE * before:
+        if new_row[i] < LEAST_SHARE * before:
             return 0.0
         new_shift[i] = shift[i] + share * gap[i]
     return new_weight
@@ -132,6 +132,7 @@ def _products_about(
         count = min(_TILE_ROWS, len(index) - start)
         for at in range(count):
             i = start + at
+            fetch_ahead(matrix, index, i)
             row, out, root = matrix[index[i]], tile[at], np.sqrt(weights[i])
             if direct:
                 for j in range(p):
@@ -206,7 +207,7 @@ def _accumulate(
         means = sums / weight
         far = False
         for j in range(p + 1):
-            far |= sums[j] * means[j] > (1 - _LEAST_SHARE) * products[j, j]
+            far |= sums[j] * means[j] > (1 - LEAST_SHARE) * products[j, j]
         if not far or attempt == 2:
             break
         # The rough means were too far out for the centring below: go again from the true ones.

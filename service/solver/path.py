@@ -14,7 +14,7 @@ from service.solver.ridge import ridge_path
 from service.solver.working_set import largest_alpha, working_set_path
 
 # Up to here, watching every gradient costs less than keeping a working set.
-_FEW_TERMS = 600
+FEW_TERMS = 600
 
 
 class PathSolver:
@@ -69,7 +69,7 @@ def _solve(problem: Problem, penalty: Penalty, alphas: Floats, start: Floats | N
         if is_ridge and (path := ridge_path(problem, penalty, alphas)):
             return path
     start = np.zeros(problem.n_terms) if start is None else start
-    if isinstance(problem, GramProblem) and problem.n_terms <= _FEW_TERMS:
+    if isinstance(problem, GramProblem) and problem.n_terms <= FEW_TERMS:
         y_scale = problem.scaling.scale[-1]
         return active_set_path(problem.gram, problem.target, penalty, alphas, start, y_scale)
     return working_set_path(problem, penalty, alphas, start)

@@ -79,7 +79,7 @@ def not_converged(alpha: float) -> NotConvergedError:
     )
 
 
-@kernel()
+@kernel(lean=True)
 def violation(gradient: float, coefficient: float, l1: float, l2: float, sign: float) -> float:
     """How far one coefficient is from optimal, given the gradient of the fit alone."""
     if coefficient != 0:

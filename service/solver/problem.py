@@ -6,7 +6,6 @@ for terms Z of unit variance. A constant term has scale 0 and is all zeros in Z.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -86,7 +85,7 @@ class Problem(ABC):
         """c − G·b over all terms, for each row of coefficients on `terms`."""
 
     @abstractmethod
-    def less(self, terms: Ints, whitener: Floats) -> Self:
+    def less(self, terms: Ints, whitener: Floats) -> "Problem":
         """The problem with these terms projected out. Z[:, terms]·whitener is orthonormal."""
 
 
@@ -108,13 +107,13 @@ class GramProblem(Problem):
     def gram_of(self, terms: Ints, others: Ints) -> Floats:
         if len(terms) == len(others) == self.n_terms:
             return self.gram.copy()
-        return _block(self.gram, terms, others, np.empty((len(terms), len(others))))
+        return block_of(self.gram, terms, others)
 
     def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
         rows = self.gram if len(terms) == self.n_terms else self.gram[terms]
         return self.target - coefficients @ rows
 
-    def less(self, terms: Ints, whitener: Floats) -> Self:
+    def less(self, terms: Ints, whitener: Floats) -> "Problem":
         along = self.gram[:, terms] @ whitener
         gram = self.gram - along @ along.T
         target = self.target - along @ (self.target[terms] @ whitener)
@@ -154,11 +153,15 @@ class RowsProblem(Problem):
         block = self.z if len(terms) == self.n_terms else self.z.take(terms, 1)
         return (self.y - coefficients @ block.T) @ self.z
 
-    def less(self, terms: Ints, whitener: Floats) -> Self:
+    def less(self, terms: Ints, whitener: Floats) -> "Problem":
         basis = self.z[:, terms] @ whitener
         z, y = self.z - basis @ (basis.T @ self.z), self.y - basis @ (self.y @ basis)
         z[:, terms] = z[:, np.einsum("ij,ij->j", z, z) < _SPENT] = 0
         return replace(self, z=z, y=y, target=y @ z)
+
+
+def block_of(matrix: Floats, rows: Ints, columns: Ints) -> Floats:
+    return _block(matrix, rows, columns, np.empty((len(rows), len(columns))))
 
 
 @kernel(MATRIX, INDEX, INDEX, OUT_MATRIX)
@@ -170,8 +173,8 @@ def _block(matrix: Floats, rows: Ints, columns: Ints, out: Floats) -> Floats:
     return out
 
 
-@kernel()
-def _scales(
+@kernel(VECTOR, VECTOR, BOOL, VECTOR)
+def scales(
     mean: Floats, variance: Floats, intercept: bool, floors: Floats
 ) -> tuple[Floats, Floats]:
     scale, unit = np.zeros(len(mean)), np.zeros(len(mean))
@@ -193,7 +196,7 @@ def _standardize_moments(
     gram: Floats,
 ) -> tuple[Floats, Floats, Floats]:
     mean = origin + shift
-    scale, unit = _scales(mean, np.diag(cross) / weight, intercept, floors)
+    scale, unit = scales(mean, np.diag(cross) / weight, intercept, floors)
     uncentred = mean * unit * (not intercept)
     target = np.empty(len(gram))
     for i in range(len(gram)):
@@ -217,7 +220,7 @@ def _standardize_rows(z: Floats, shares: Floats, intercept: bool, floors: Floats
             offset = row[j] - origin[j]
             shift[j] += share * offset
             variance[j] += share * offset * offset
-    scale, unit = _scales(origin + shift, variance - shift**2, intercept, floors)
+    scale, unit = scales(origin + shift, variance - shift**2, intercept, floors)
     first, second = origin * intercept, shift * intercept
     for i in range(n):
         row, root = z[i], np.sqrt(shares[i])

@@ -1,8 +1,13 @@
 """A view of some rows of a design: dense terms first, then one indicator term for each level."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from service.compiled import (
     CODES,
@@ -56,7 +61,30 @@ class Rows:
         return _combine(self.matrix, self.index, self.columns, self.codes, level, centre, slopes)
 
 
-@kernel()
+def _cache_hint(_typing: Any, address: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        pointer, flag = cgutils.voidptr_t, cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # A read, of data, to be kept in every cache.
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), flag(0), flag(3), flag(1)])
+
+    return types.void(address), generate
+
+
+_prefetch = intrinsic(_cache_hint)
+
+
+@kernel(lean=True)
+def fetch_ahead(matrix: Floats, index: Ints, at: int) -> None:
+    """A fold's rows are scattered, so the processor cannot foresee which comes next."""
+    if at + 4 < len(index):
+        start = np.int64(matrix.ctypes.data) + index[at + 4] * matrix.strides[0]
+        for offset in range(0, min(matrix.strides[0], 1024), 64):
+            _prefetch(start + offset)
+
+
+@kernel(lean=True)
 def is_prefix(columns: Ints) -> bool:
     """Whether the columns are 0, 1, 2…, which lets a loop over them vectorize."""
     for j in range(len(columns)):  # noqa: SIM110 - Numba has no generators in all()
@@ -92,7 +120,7 @@ def _gather(
                 target[slot[code]] += 1.0
 
 
-@kernel(reorder=True)
+@kernel(reorder=True, lean=True)
 def _centred_dot(row: Floats, centre: Floats, slopes: Floats) -> float:
     total = 0.0
     for j in range(len(row)):
