@@ -60,6 +60,8 @@ def fitting_work():
     body = json.dumps({"X": X.tolist(), "y": y.tolist()}).encode()
     yield f"/fit, JSON matrix of {len(body) / 1e6:.0f} MB", 3, fit, body, JSON
     yield "/fit, CSV; 50,000 × 50", 1.5, fit, frame.to_csv(index=False).encode(), CSV
+    european = frame.to_csv(index=False, sep=";", decimal=",").encode()
+    yield "/fit, CSV with decimal commas; 50,000 × 50", 1.5, f"{fit}&decimal=,", european, CSV
     yield "/fit, CSV; 500 × 50", 1.5, fit, frame[:500].to_csv(index=False).encode(), CSV
     yield (
         "/fit, CSV; 100 × 10,000",

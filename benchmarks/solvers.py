@@ -108,31 +108,34 @@ def compare(folder, work, shape, target):
             "ratio": model.l1_ratio,
         }
     ]
-    # scikit-learn can spend two cores on folds or inside BLAS.
-    peers = [
-        [
-            (sys.executable, "python_solvers.py", ("scikit-learn", folder, jobs), blas)
-            for jobs, blas in ((1, 1), (2, 1), (1, 2))
-        ]
+    results += [
+        best_run(settings) for settings in peer_settings(folder)[: 3 if kind == "cv" else 1]
     ]
-    peers.append(
-        [(peer_program("r", "Rscript"), "glmnet.R", (folder, cores), 1) for cores in (1, 2)]
-    )
-    peers.append(
-        [
-            (peer_program("adelie"), "python_solvers.py", ("adelie", folder, cores), cores)
-            for cores in (1, 2)
-        ]
-    )
-    for settings in peers if kind == "cv" else peers[:1]:
-        runs = (
-            run_peer(program, script, *arguments, threads=threads, patience=20)
-            for program, script, arguments, threads in settings
-        )
-        results.append(min(filter(None, runs), key=lambda run: run["seconds"], default=None))
     cells = [cell(X, y, result, ratios[-1]) for result in results]
     fastest = min(result["seconds"] for result in results[1:] if result)
     return [*cells, *["–"] * (4 - len(cells)), *verdict(fastest / seconds, target)]
+
+
+def peer_settings(folder):
+    """For each peer, its ways to run, as program, script, arguments and BLAS threads."""
+    r, adelie, script = peer_program("r", "Rscript"), peer_program("adelie"), "python_solvers.py"
+    return [
+        # scikit-learn can spend two cores on folds or inside BLAS.
+        [
+            (sys.executable, script, ("scikit-learn", folder, jobs), blas)
+            for jobs, blas in ((2, 1), (1, 2), (1, 1))
+        ],
+        [(r, "glmnet.R", (folder, cores), 1) for cores in (2, 1)],
+        [(adelie, script, ("adelie", folder, cores), cores) for cores in (2, 1)],
+    ]
+
+
+def best_run(settings):
+    runs = [
+        run_peer(program, script, *arguments, threads=threads, patience=12)
+        for program, script, arguments, threads in settings
+    ]
+    return min(filter(None, runs), key=lambda run: run["seconds"], default=None)
 
 
 def ours(X, y, work, curves):

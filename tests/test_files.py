@@ -370,3 +370,21 @@ def test_a_row_of_totals_is_refused(api):
 def test_the_header_is_found_with_no_name_to_go_by(api, text):
     dataset = api.ask("/datasets", text)
     assert (dataset["columns"][0]["name"], dataset["n_rows"]) == ("x", 2)
+
+
+def test_a_large_file_is_read_in_pieces_to_the_same_table(api):
+    n = 150_000
+    notes = np.random.default_rng(0).choice(['two\nlines, "quoted"', "plain"], n)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(n, 2)), columns=["x", "y"]).assign(
+        note=notes
+    )
+    frame.loc[n - 5, "x"] = np.nan
+    expected = api.fit(as_arrow(frame), media_type=ARROW, target="y")
+    for missing in ("NA", "-"):
+        assert_same(api.fit(frame.to_csv(index=False, na_rep=missing), target="y"), expected)
+    assert_same(api.fit(frame.to_csv(index=False, sep=";", decimal=","), target="y"), expected)
+    matrix = [[None if pd.isna(x) else x] for x in frame.x]
+    assert_same(
+        api.fit(X=matrix, y=frame.y.tolist(), feature_names=["x"]),
+        api.fit(as_arrow(frame), media_type=ARROW, target="y", exclude=["note"]),
+    )

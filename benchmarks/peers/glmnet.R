@@ -13,7 +13,7 @@ parallel <- as.integer(arguments[2]) > 1
 if (parallel) doParallel::registerDoParallel(cores = as.integer(arguments[2]))
 
 times <- c()
-while (!length(times) || (length(times) < 200 && sum(times) < 1) || (length(times) < 2 && times[1] < 3)) {
+while (sum(times) < (if (length(times) < 3) 3 else 1)) {
   started <- Sys.time()
   for (row in seq_len(nrow(curves))) {
     fit <- cv.glmnet(x, y, alpha = curves[row, 1], lambda = curves[row, -1], foldid = folds, parallel = parallel)

@@ -38,6 +38,8 @@ async def read(request):
             if rows.data
             else pd.DataFrame(np.array(rows.X)).assign(y=rows.y)
         )
+    if "decimal" in request.query_params:
+        return pd.read_csv(io.BytesIO(await request.body()), sep=";", decimal=",")
     reader = next(READERS[name] for name in READERS if name in request.headers["content-type"])
     return reader(io.BytesIO(await request.body()))
 

@@ -4,9 +4,9 @@ import time
 
 
 def best_time(work):
-    """The fastest of up to 200 runs within a second, and of two unless one takes three seconds."""
+    """The fastest of the runs that fit in a second, and of three unless they take three."""
     times = []
-    while not times or (len(times) < 200 and sum(times) < 1) or (len(times) < 2 and times[0] < 3):
+    while sum(times) < (3 if len(times) < 3 else 1):
         started = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - started)

@@ -3,6 +3,8 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +12,7 @@ import pyarrow as pa
 from service.errors import UnreadableError
 from service.formats.header import named_columns
 from service.formats.hints import Hints, expands_too_far
-from service.limits import check_shape
+from service.limits import MAX_CELLS, check_shape
 from service.table import Table
 from service.work import claim_memory, parallel_map
 
@@ -53,6 +55,27 @@ def to_table(source: pa.Table, hints: Hints, decimal_hint: str | None = None) ->
         _fill(matrix, source if len(numeric) == source.num_columns else source.select(numeric))
     positions = {names[at]: place for place, at in enumerate(numeric)}
     return Table(list(names.values()), matrix, positions, others, decimal_hint)
+
+
+def stacked(tables: Iterator[Table], max_rows: int) -> Table:
+    """One table from pieces with the same columns, each let go once it is copied."""
+    first = next(tables)
+    # Rows that stay unused are never touched, and so take no memory.
+    matrix, n_rows = (
+        np.empty((min(max_rows, MAX_CELLS // max(1, len(first.names))), first.numbers.shape[1])),
+        0,
+    )
+    chunks: dict[str, list[pa.Array]] = {name: [] for name in first.others}
+    for table in chain([first], tables):
+        check_shape(n_rows + table.n_rows, len(first.names))
+        matrix[n_rows : n_rows + table.n_rows] = table.numbers
+        n_rows += table.n_rows
+        for name, column in table.others.items():
+            chunks[name] += column.chunks
+    others = {
+        name: pa.chunked_array(parts, first.others[name].type) for name, parts in chunks.items()
+    }
+    return replace(first, numbers=matrix[:n_rows], others=others)
 
 
 def _fill(matrix: np.ndarray, source: pa.Table) -> None:

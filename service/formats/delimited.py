@@ -1,7 +1,6 @@
-"""CSV and TSV. Columns that are plainly numbers are read as such; the rest stay as spelled."""
+"""CSV and TSV."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
@@ -13,17 +12,17 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from service.errors import InvalidError, UnreadableError
+from service.formats.arrow import stacked, to_table
+from service.formats.envelope import count_byte
 from service.formats.header import named_columns, unnamed_column
 from service.formats.hints import Hints
 from service.formats.layout import LONGEST_LINE, Layout, Opener, is_blank
-from service.limits import MAX_CELLS, check_shape
-from service.work import claim_memory
+from service.formats.plain_numbers import GAPS, number_types, shows_decimals
+from service.limits import check_shape
+from service.table import Table
+from service.work import claim_memory, parallel_map
 
-# Atomic, or a column that fails at its last cell would be retried in every possible way.
-_NUMBERS = re.compile(r"(?> *+(?:-?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)? *+\n)*+", re.ASCII)
-# A dot that cannot be grouping thousands.
-_DECIMAL = re.compile(r"\.(?!\d{3} *\n)|(?<![1-9\d])0?\.|\d{4}\.|[eE]", re.ASCII)
-_PADDED = r"(?m)(?:^|[,;|\t\r\x22 ])0\d+(?:[,;|\t\r\x22 ]|$)"
+_PIECE_BYTES = 2 << 20
 
 
 @dataclass
@@ -42,24 +41,46 @@ class Delimited:
             raise
         return cls(open_file, layout, hints)
 
-    def read(self, body: bytes) -> pa.Table:
+    def read(self, body: bytes) -> Table:
         """`body` is what `open_file` opens."""
-        width = len(self.layout.names)
-        if len(body) > MAX_CELLS:
-            check_shape(body.count(self.layout.delimiter.encode()) // max(1, width - 1), width)
-        row_size = len(self.layout.sample_text) / (len(self.layout.sample) + 1)
-        claim_memory(len(body) + int(16 * width * len(body) / max(row_size, width)))
-        self._check_quotes(body.count(b'"') if b'"' in body else 0)
+        width, quotes, lines = len(self.layout.names), count_byte(body, '"'), count_byte(body, "\n")
+        check_shape(min(lines, len(body) // width), width)
+        claim_memory(len(body) + 8 * width * min(lines, len(body) // width))
+        self._check_quotes(quotes)
+        hint, (types, mark) = self.decimal_hint(), number_types(self.layout, self.hints, body)
+
+        def table_of(piece: pa.Buffer, is_first: bool, types: dict[str, pa.DataType]) -> Table:
+            options = self._options(types, mark, quotes > 0, is_first, len(piece) + 1)
+            return to_table(
+                self._tidied(csv.read_csv(pa.BufferReader(piece), *options), True), self.hints, hint
+            )
+
+        whole, cuts = pa.py_buffer(body), self._cuts(body, quotes > 0)
+        pieces = parallel_map(
+            lambda at: table_of(whole[cuts[at] : cuts[at + 1]], at == 0, types),
+            range(len(cuts) - 1),
+            len(cuts) > 2,
+        )
         with self._explaining():
             try:
-                table = csv.read_csv(
-                    pa.BufferReader(body), *self._options(self._number_types(body), b'"' in body)
+                return (
+                    next(pieces)
+                    if len(cuts) == 2
+                    else stacked(pieces, lines + count_byte(body, "\r") + 1)
                 )
             except pa.ArrowInvalid:  # A later row is not what the first ones promised.
-                table = csv.read_csv(
-                    pa.BufferReader(body), *self._options({}, True, 2 * LONGEST_LINE)
-                )
-        return self._tidied(table, at_end=True)
+                return table_of(whole, True, {})
+
+    def _cuts(self, body: bytes, quoted: bool) -> list[int]:
+        """Line starts outside quotes, between which pieces are read on all cores, one by one."""
+        layout, cuts = self.layout, [0]
+        if "16" not in layout.encoding and len(layout.names) > 1:
+            size = max(_PIECE_BYTES, 64 * len(layout.sample_text) * 8 // (len(layout.sample) + 1))
+            at, quotes = 0, 0
+            while 0 < (end := body.find(b"\n", max(at, cuts[-1] + size)) + 1) < len(body):
+                at, quotes = end, quotes + (quoted and body.count(b'"', at, end))
+                cuts += [at] * (quotes % 2 == 0)
+        return [*cuts, len(body)]
 
     def batches(self) -> Iterator[pa.Table]:
         """Every column as text, a block at a time."""
@@ -68,11 +89,11 @@ class Delimited:
                 sum(block.count(b'"') for block in iter(lambda: file.read(1 << 22), b""))
             )
         with self._explaining(), self.open_file() as file:
-            for batch in csv.open_csv(file, *self._options({}, True)):
+            for batch in csv.open_csv(file, *self._options({}, ".", True, True, 1 << 22)):
                 yield self._tidied(pa.Table.from_batches([batch]), at_end=False)
 
     def decimal_hint(self) -> str | None:
-        if self.layout.delimiter == "," or any(self._sampled(self._is_decimal)):
+        if self.layout.delimiter == "," or shows_decimals(self.layout, "."):
             return "."
         return "," if self.layout.delimiter == ";" else None
 
@@ -85,46 +106,22 @@ class Delimited:
         )
         return next(islice(rows, row, None), None)
 
-    def _sampled(self, test: Callable[[str], bool]) -> Iterator[bool]:
-        return (test("\n".join(cells) + "\n") for cells in zip(*self.layout.sample, strict=True))
-
-    @staticmethod
-    def _is_decimal(cells: str) -> bool:
-        return bool(_DECIMAL.search(cells) and _NUMBERS.fullmatch(cells))
-
-    def _number_types(self, body: bytes) -> dict[str, pa.DataType]:
-        """The columns whose first rows leave one reading, by position."""
-        layout, types, undecided = self.layout, {}, []
-        for at, cells in enumerate(zip(*layout.sample, strict=True)):
-            text = "\n".join(cells) + "\n"
-            if self.hints.wants_text(layout.names[at].strip()) or not _NUMBERS.fullmatch(text):
-                continue
-            if _DECIMAL.search(text) and self.hints.decimal != ",":
-                types[str(at)] = pa.float64()
-            else:
-                undecided.append((at, "." in text))
-        # Whole numbers are codes if any has a leading zero, however far down.
-        if undecided and "16" not in layout.encoding and not _has_padded_number(body):
-            # Where commas are never inside cells, a dot cannot be grouping thousands.
-            plain = layout.delimiter == "," and self.hints.decimal != "," and b'"' not in body
-            types |= {
-                str(at): pa.float64() if plain else pa.int64()
-                for at, dotted in undecided
-                if plain or not dotted
-            }
-        return types
-
     def _options(
-        self, types: dict[str, pa.DataType], quoted: bool, least_block: int = 1 << 20
+        self,
+        types: dict[str, pa.DataType],
+        mark: str,
+        quoted: bool,
+        has_header: bool,
+        block_size: int,
     ) -> tuple[object, object, object]:
         layout = self.layout
-        row_size = max(map(len, layout.sample_text.splitlines()))
         return (
             csv.ReadOptions(
                 column_names=[str(at) for at in range(len(layout.names))],
-                skip_rows=layout.header_lines,
+                skip_rows=layout.header_lines * has_header,
+                use_threads=False,
                 encoding="utf8" if layout.encoding == "utf-8-sig" else layout.encoding,
-                block_size=min(2 * LONGEST_LINE, max(least_block, 512 * row_size)),
+                block_size=min(2 * LONGEST_LINE, max(block_size, 8 * len(layout.sample_text))),
             ),
             csv.ParseOptions(
                 delimiter=layout.delimiter,
@@ -136,7 +133,10 @@ class Delimited:
                 ),
             ),
             csv.ConvertOptions(
-                column_types=types, default_column_type=pa.string(), null_values=[""]
+                column_types=types,
+                default_column_type=pa.string(),
+                null_values=GAPS,
+                decimal_point=mark,
             ),
         )
 
@@ -164,7 +164,7 @@ class Delimited:
 
     def _check_quotes(self, count: int) -> None:
         """A quote that never closes would swallow the rest of the file into one cell."""
-        if count % 2 and "16" not in self.layout.encoding:
+        if count % 2:
             for _ in self.layout.rows(self.open_file, strict=True):
                 pass
 
@@ -197,12 +197,6 @@ class Delimited:
 
 def open_delimited(body: bytes, hints: Hints) -> Delimited:
     return Delimited.of(lambda: BytesIO(body), hints)
-
-
-def _has_padded_number(body: bytes) -> bool:
-    offsets = pa.py_buffer(np.array([0, len(body)], dtype=np.int64))
-    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(body)])
-    return bool(pc.match_substring_regex(whole, _PADDED)[0].as_py())
 
 
 def _blank(column: pa.ChunkedArray) -> np.ndarray:

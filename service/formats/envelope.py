@@ -5,8 +5,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import numpy as np
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
@@ -24,6 +25,15 @@ def blocks(file: BinaryIO) -> Iterator[bytes]:
     for block in iter(partial(file.read, _BLOCK), b""):
         checkpoint()
         yield block
+
+
+def count_byte(data: Any, character: str) -> int:
+    """In steps, because `bytes.count` would hold the interpreter throughout."""
+    text, step = np.frombuffer(data, np.uint8), 1 << 18
+    return sum(
+        int(np.count_nonzero(text[at : at + step] == ord(character)))
+        for at in range(0, len(text), step)
+    )
 
 
 def gunzipped(file: BinaryIO, max_bytes: int) -> Iterator[bytes]:

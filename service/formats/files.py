@@ -62,7 +62,7 @@ def recognize(head: bytes) -> Format:
 def read_file(body: bytes, kind: Format, hints: Hints) -> Loaded:
     if kind == "csv":
         file = open_delimited(body, hints)
-        return Loaded(arrow.to_table(file.read(body), hints, file.decimal_hint()), file.line_of)
+        return Loaded(file.read(body), file.line_of)
     if kind == "xlsx":
         table, lines = excel.read_excel(body, hints)
         return Loaded(table, lines.__getitem__)

@@ -14,6 +14,7 @@ import numpy as np
 
 from service.compiled import Floats
 from service.errors import InvalidError, RidgelineError, UnreadableError, shown
+from service.formats.envelope import count_byte
 from service.formats.hints import Hints
 from service.formats.json_matrix import find_matrix, quick_rows
 from service.formats.lists import table_of_lists
@@ -72,7 +73,7 @@ def read_matrix(
     is_large, (start, width) = len(x) > _PIECE_BYTES, first.shape
     matrix = first
     if is_large or y is not None:
-        n_rows = _count_rows(x) if is_large else start
+        n_rows = count_byte(x, "]") - 1 if is_large else start
         check_shape(n_rows, width)
         claim_memory(8 * n_rows * width)
         matrix = np.empty((n_rows, width + (y is not None)))
@@ -170,12 +171,6 @@ def _pieces(x: msgspec.Raw) -> Iterator[bytes | msgspec.Raw]:
 def _check_row_length(size: int) -> None:
     """A row of more bytes than this has more columns than are allowed, however it is spaced."""
     check_shape(0, (size - _PIECE_BYTES) // 200)
-
-
-def _count_rows(x: msgspec.Raw) -> int:
-    text = np.frombuffer(x, np.uint8)
-    steps = range(0, len(text), _PIECE_BYTES)
-    return sum(int(np.count_nonzero(text[at : at + _PIECE_BYTES] == ord("]"))) for at in steps) - 1
 
 
 def _targets(y: msgspec.Raw, n_rows: int) -> Floats:

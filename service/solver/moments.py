@@ -45,7 +45,7 @@ class Moments:
         origin, shift, cross = np.zeros(size), np.zeros(size), np.zeros((size, size))
         weight = _accumulate(
             rows.matrix, rows.index, rows.columns, rows.codes, rows.y, rows.weights,
-            origin, shift, cross,
+            np.empty((len(rows.columns) + 2,) * 2), origin, shift, cross,
         )  # fmt: skip
         return cls(weight, origin, shift, cross)
 
@@ -120,14 +120,15 @@ def _combine(
 @kernel()
 def _products_about(
     matrix: Floats, index: Ints, columns: Ints, codes: Codes, y: Floats, weights: Floats,
-    origin: Floats, by_level: Floats,
-) -> Floats:  # fmt: skip
+    origin: Floats, products: Floats, by_level: Floats,
+) -> None:  # fmt: skip
     """With v = [dense − origin, y − origin, 1]: Σ w·v·vᵀ, lower part, and Σ w·v by level."""
     p = len(columns)
-    products = np.zeros((p + 2, p + 2))
     tile = np.empty((min(_TILE_ROWS, len(index)), p + 2))
     direct = is_prefix(columns)
     by_level[:] = 0.0
+    for i in range(p + 2):
+        products[i, : i + 1] = 0.0
     for start in range(0, len(index), _TILE_ROWS):
         count = min(_TILE_ROWS, len(index) - start)
         for at in range(count):
@@ -147,7 +148,6 @@ def _products_about(
                 for j in range(p + 2):
                     sums[j] += root * out[j]
         blas.add_products(tile, count, products)
-    return products
 
 
 @kernel()
@@ -190,10 +190,10 @@ def _add_levels(
             cross[place[j], level] = row[place[j]]
 
 
-@kernel(MATRIX, INDEX, INDEX, CODES, VECTOR, VECTOR, OUT_VECTOR, OUT_VECTOR, OUT_MATRIX)
+@kernel(MATRIX, INDEX, INDEX, CODES, VECTOR, VECTOR, OUT_MATRIX, OUT_VECTOR, OUT_VECTOR, OUT_MATRIX)
 def _accumulate(
     matrix: Floats, index: Ints, columns: Ints, codes: Codes, y: Floats, weights: Floats,
-    origin: Floats, shift: Floats, cross: Floats,
+    products: Floats, origin: Floats, shift: Floats, cross: Floats,
 ) -> float:  # fmt: skip
     if len(index) == 0:
         return 0.0
@@ -201,7 +201,7 @@ def _accumulate(
     about = _rough_means(matrix, index, columns, y)
     by_level = np.empty((len(origin) - 1 - p, p + 2))
     for attempt in range(3):
-        products = _products_about(matrix, index, columns, codes, y, weights, about, by_level)
+        _products_about(matrix, index, columns, codes, y, weights, about, products, by_level)
         weight = products[p + 1, p + 1]
         sums = products[p + 1, : p + 1]
         means = sums / weight
