@@ -16,6 +16,7 @@ SHAPES = {
     "wide": (40, 200, 0.3),
     "very wide": (50, 1500, 0.99),
     "many terms": (1500, 700, 0.8),
+    "large support": (600, 250, 0.5, 3, 0.1, 250),
     "between": (400, 300, 0.5),
 }
 
@@ -28,7 +29,7 @@ def arrow_of(X, y, **more):
 @pytest.mark.parametrize("awkward", [False, True], ids=["plain", "duplicated and weighted"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_whole_path_is_optimal(api, shape, awkward, l1_ratio):
-    X, y = problem(*SHAPES[shape], seed=3)
+    X, y = problem(*SHAPES[shape])
     w = np.ones(len(y))
     if awkward:
         X[:, 5:10], X[:, 10], X[:, 11] = X[:, :5], X[:, 0] + X[:, 1], -3 * X[:, 2]

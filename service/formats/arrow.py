@@ -19,7 +19,7 @@ from service.work import claim_memory, parallel_map
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
 
 # Columns turn into rows fastest in tiles that stay in cache.
-_TILE_CELLS = 1 << 16
+_TILE_CELLS = 1 << 18
 _NUMBERS = frozenset(
     pa.type_for_alias(alias).id
     for alias in ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")
@@ -81,7 +81,7 @@ def stacked(tables: Iterator[Table], max_rows: int) -> Table:
 def _fill(matrix: np.ndarray, source: pa.Table) -> None:
     height = max(256, _TILE_CELLS // matrix.shape[1])
     tasks, start = [], 0
-    for batch in source.to_batches(16 * height):
+    for batch in source.to_batches(4 * height):
         tasks.append((start, batch))
         start += batch.num_rows
 
@@ -92,7 +92,7 @@ def _fill(matrix: np.ndarray, source: pa.Table) -> None:
             by_column = tile.to_tensor(null_to_nan=True, row_major=False).to_numpy()
             matrix[first + offset : first + offset + tile.num_rows] = by_column
 
-    list(parallel_map(copy, tasks, len(tasks) > 1 and matrix.size > 4 * _TILE_CELLS))
+    list(parallel_map(copy, tasks, len(tasks) > 1 and matrix.size > _TILE_CELLS))
 
 
 @contextmanager

@@ -35,7 +35,7 @@ def number_types(layout: Layout, hints: Hints, body: bytes) -> tuple[dict[str, p
     # Read as text, decimal commas are remembered by the model, so small files are left to that.
     may_use_commas = len(body) > 1 << 20 and hints.decimal != "."
     mark = "," if may_use_commas and shows_decimals(layout, ",") else "."
-    types, undecided, shown = {}, [], set()
+    types, undecided, shown = {}, [], set[str]()
     for at, cells in _number_columns(layout, mark):
         if hints.wants_text(layout.names[at].strip()):
             continue

@@ -123,14 +123,19 @@ def _admit(
 
 
 @kernel(lean=True)
-def _settle(state: _State, size: int, alpha: float) -> int:
-    """Reach the best point on the active terms that keeps their signs, dropping as needed."""
+def _settle(state: _State, size: int, alpha: float, factored_at: float) -> tuple[int, int]:
+    """Reach the best point on the active terms that keeps their signs, dropping as needed.
+
+    Returns the new size, and how many extra solves an outdated factor cost.
+    """
     active, signs, coefficients = state.active, state.signs, state.coefficients
-    goal = state.scratch[2]
+    goal, extra = state.scratch[2], 0
     while True:
         for i in range(size):
             goal[i] = state.solved[0, i] - alpha * state.solved[1, i]
         cholesky.backward(state.lower, size, goal)
+        if factored_at > alpha:
+            extra += _correct(state, size, factored_at - alpha, goal)
         step, blocking = 1.0, -1
         for i in range(size):
             term = active[i]
@@ -141,7 +146,7 @@ def _settle(state: _State, size: int, alpha: float) -> int:
         if blocking < 0:
             for i in range(size):
                 coefficients[active[i]] = goal[i]
-            return size
+            return size, extra
         for i in range(size - 1, -1, -1):
             term = active[i]
             coefficients[term] += step * (goal[i] - coefficients[term])
@@ -152,6 +157,26 @@ def _settle(state: _State, size: int, alpha: float) -> int:
                 size -= 1
                 for j in range(i, size):
                     active[j] = active[j + 1]
+
+
+@kernel(lean=True)
+def _correct(state: _State, size: int, surplus: float, goal: Floats) -> int:
+    """Undo the ridge that the factor has in surplus, by a series; return its length."""
+    term, largest = state.scratch[0], 0.0
+    for i in range(size):
+        term[i], largest = goal[i], max(largest, abs(goal[i]))
+    for count in range(1, 60):
+        for i in range(size):
+            term[i] *= surplus * state.l2[state.active[i]]
+        cholesky.forward(state.lower, 0, size, term)
+        cholesky.backward(state.lower, size, term)
+        left = 0.0
+        for i in range(size):
+            goal[i] += term[i]
+            left = max(left, abs(term[i]) * surplus * state.l2[state.active[i]])
+        if left <= ROUNDING * _MARGIN * largest:
+            return count
+    return 60
 
 
 @kernel(lean=True)
@@ -237,11 +262,16 @@ def _descend(
             size += 1
     gradient, earlier, found = np.zeros(d), np.zeros(d), np.empty(d, np.int64)
     residuals = np.zeros(len(alphas))
-    has_ridge = l2.any()
+    has_ridge, factored_at, extra = l2.any(), 0.0, 0
     for step in range(len(alphas)):
         alpha = alphas[step]
-        if step == 0 or has_ridge:
+        # The ridge part changes with alpha. A large factor is cheaper to correct for a while.
+        is_outdated = size < 150 or extra > size // 40 or alpha < 0.5 * factored_at
+        if step == 0 or (has_ridge and is_outdated):
             size = _refactor(state, size, alpha)
+        if step == 0 or not has_ridge or is_outdated:
+            factored_at = alpha
+        extra = 0
         if step >= 2 and alphas[step - 2] > alphas[step - 1]:
             # Between events the gradient is linear in alpha, which foretells most entries.
             ahead = (alphas[step - 1] - alpha) / (alphas[step - 2] - alphas[step - 1])
@@ -250,13 +280,14 @@ def _descend(
             count = _entrants(state, alpha, earlier, yardstick, ROUNDING * y_scale, found)[0]
             if count:
                 size = _admit(
-                    state, size, alpha, found[: min(count, 16 + size // 4)], earlier, False
+                    state, size, factored_at, found[: min(count, 16 + size // 4)], earlier, False
                 )
         for j in range(d):
             earlier[j] = gradient[j]
         refreshed, done = False, False
         for rounds in range(200 + 20 * d):
-            size = _settle(state, size, alpha)
+            size, spent = _settle(state, size, alpha, factored_at)
+            extra += spent
             floor = ROUNDING * (y_scale + _fill_gradient(state, size, gradient))
             # Terms at the edge of rounding can enter and leave for ever; let them rest.
             patience = 1.0 if rounds < 100 + 2 * d else 0.5 / _MARGIN
@@ -264,10 +295,10 @@ def _descend(
                 state, alpha, gradient, yardstick, floor * patience, found
             )
             if drift > 0.5 and not refreshed:
-                size, refreshed = _refactor(state, size, alpha), True
+                size, refreshed, factored_at = _refactor(state, size, alpha), True, alpha
             elif count:
                 size = _admit(
-                    state, size, alpha, found[: min(count, 16 + size // 4)], gradient, True
+                    state, size, factored_at, found[: min(count, 16 + size // 4)], gradient, True
                 )
                 refreshed = False
             else:

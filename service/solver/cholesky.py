@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from service.compiled import Floats, kernel
+from service.compiled import FLOAT, MATRIX, OUT_MATRIX, OUT_VECTOR, Floats, kernel
+from service.solver import blas
 
 
 @kernel(reorder=True, lean=True)
@@ -67,3 +68,21 @@ def _rotate(
         new[j] = cosines[j] * carried + sines[j] * following
         carried = cosines[j] * following - sines[j] * carried
     return float(carried)
+
+
+@kernel(MATRIX, OUT_VECTOR)
+def solve(lower: Floats, vector: Floats) -> None:
+    """Solve L·Lᵀ·x = vector in place."""
+    forward(lower, 0, len(vector), vector)
+    backward(lower, len(vector), vector)
+
+
+@kernel(OUT_MATRIX, FLOAT, OUT_VECTOR)
+def solve_shifted(matrix: Floats, shift: float, vector: Floats) -> None:
+    """Solve (matrix + shift·I)·x = vector in place, leaving the factor in `matrix`; NaN if none."""
+    for i in range(len(vector)):
+        matrix[i, i] += shift
+    if blas.factorize(matrix, len(vector)):
+        solve(matrix, vector)
+    else:
+        vector[:] = np.nan

@@ -8,6 +8,7 @@ on the exact solution at the cost of n×n systems, however many terms are active
 import numpy as np
 
 from service.compiled import Floats
+from service.solver import cholesky
 from service.solver.penalty import Path, Penalty
 from service.work import checkpoint
 
@@ -18,44 +19,50 @@ def dual_newton_path(
     z: Floats, y: Floats, penalty: Penalty, alphas: Floats, start: Floats, y_scale: float
 ) -> Path | None:
     """None if rounding defeats it, which takes a ridge part near zero."""
-    terms = np.arange(z.shape[1])
-    scaled = np.ascontiguousarray(z.T) / np.sqrt(penalty.l2)[:, None]
+    terms, by_term = np.arange(z.shape[1]), np.ascontiguousarray(z.T)
     # Σ z·zᵀ / l2 over the active terms, which changes by a few terms at a time.
     kernel, active = np.zeros((len(y), len(y))), np.zeros(len(terms), dtype=bool)
-    residual = y - z @ start
-    paths = []
-    for alpha in alphas:
+    coefficients = np.empty((len(alphas), len(terms)))
+    residual = earlier = y - z @ start
+    for step, alpha in enumerate(alphas):
         checkpoint()
-        l1, l2 = alpha * penalty.l1, alpha * penalty.l2
+        l1, l2, b = alpha * penalty.l1, alpha * penalty.l2, coefficients[step]
+        if step >= 2:  # Carry on in the direction that the residual has been moving.
+            ahead = (alpha - alphas[step - 1]) / (alphas[step - 1] - alphas[step - 2])
+            residual, earlier = residual + ahead * (residual - earlier), residual
+        else:
+            earlier = residual
+        gradient = by_term @ residual
+        signs = np.sign(gradient) * (penalty.pull(gradient) > l1)
         for _ in range(_MAX_STEPS):
-            gradient = residual @ z
-            wanted = penalty.pull(gradient) > l1
-            entering, leaving = scaled[wanted & ~active], scaled[active & ~wanted]
-            kernel += entering.T @ entering - leaving.T @ leaving
-            active = wanted
-            system = kernel / alpha + np.eye(len(y))
-            coefficients = np.where(active, (gradient - np.sign(gradient) * l1) / l2, 0)
-            move = np.linalg.solve(system, y - z @ coefficients - residual)
-            turn = move @ z
-            signs = np.where(active, np.sign(gradient), 0)
-            ahead = gradient + turn
-            if np.array_equal(signs, np.where(penalty.pull(ahead) > l1, np.sign(ahead), 0)):
-                coefficients += np.where(active, turn / l2, 0)
+            if len(changed := np.flatnonzero(active != (signs != 0))):
+                active[changed] ^= True
+                rows = by_term[changed]
+                kernel += (rows.T * (np.where(active[changed], 1, -1) / penalty.l2[changed])) @ rows
+            b[:] = active * (gradient - signs * l1) / l2
+            factor, move = kernel.copy(), alpha * (y - b @ by_term - residual)
+            cholesky.solve_shifted(factor, alpha, move)
+            turn = by_term @ move
+            reached = gradient + turn
+            if np.array_equal(signs, np.sign(reached) * (penalty.pull(reached) > l1)):
+                b += active * turn / l2
                 break
-            residual = residual + move * _line_search(
+            length = _line_search(
                 penalty, l1, l2, gradient, turn, float(move @ move), float(move @ (residual - y))
             )
+            residual, gradient = residual + length * move, gradient + length * turn
+            signs = np.sign(gradient) * (penalty.pull(gradient) > l1)
+            if np.isnan(move[0]):
+                return None
         # Dividing by a small l2 magnified rounding; one step of refinement takes it out again.
-        miss = np.where(active, (y - z @ coefficients) @ z - l2 * coefficients - l1 * signs, 0) / l2
-        coefficients += miss - np.where(active, np.linalg.solve(system, z @ miss) @ z / l2, 0)
-        residual = y - z @ coefficients
-        worst, excess = penalty.violations(
-            np.array([alpha]), (residual @ z)[None], terms, coefficients[None], y_scale
-        )
-        if not excess[0] <= 0.5 or (coefficients * penalty.signs < 0).any():
-            return None
-        paths.append(Path(terms, coefficients[None], worst))
-    return Path.joined(paths)
+        miss = active * (by_term @ (y - b @ by_term) - l2 * b - l1 * signs) / l2
+        cholesky.solve(factor, move := alpha * (miss @ by_term))
+        b += miss - active * (by_term @ move) / l2
+        residual = y - b @ by_term
+    gradients = (y - coefficients @ by_term) @ z
+    worst, excess = penalty.violations(alphas, gradients, terms, coefficients, y_scale)
+    is_exact = (excess <= 0.5).all() and not (coefficients * penalty.signs < 0).any()
+    return Path(terms, coefficients, worst) if is_exact else None
 
 
 def _line_search(

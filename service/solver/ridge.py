@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from service.compiled import FLOAT, OUT_MATRIX, OUT_VECTOR, Floats, kernel
-from service.solver import blas, cholesky
+from service.compiled import Floats
+from service.solver import cholesky
 from service.solver.penalty import Path, Penalty
 from service.solver.problem import EPSILON, Problem, RowsProblem
 from service.work import checkpoint
@@ -49,17 +49,5 @@ def _by_cholesky(matrix: Floats, alphas: Floats, vector: Floats) -> Floats:
     answers = np.tile(vector, (len(alphas), 1))
     for alpha, answer in zip(alphas, answers, strict=True):
         checkpoint()
-        _solve_in_place(matrix.copy(), alpha, answer)
+        cholesky.solve_shifted(matrix.copy(), alpha, answer)
     return answers
-
-
-@kernel(OUT_MATRIX, FLOAT, OUT_VECTOR)
-def _solve_in_place(matrix: Floats, alpha: float, vector: Floats) -> None:
-    size = len(vector)
-    for i in range(size):
-        matrix[i, i] += alpha
-    if blas.factorize(matrix, size):
-        cholesky.forward(matrix, 0, size, vector)
-        cholesky.backward(matrix, size, vector)
-    else:
-        vector[:] = np.nan
