@@ -16,6 +16,7 @@ from tests.oracles import ARROW, as_arrow, problem
 from tests.server import Server
 
 LASSO = "/cv?target=y&method=lasso"
+CALLERS = 10
 
 
 def measure(folder):
@@ -82,13 +83,17 @@ def tail_latency(server, tall):
         while not done.is_set():
             Wire(server.api).ask(LASSO, *load)
 
-    with ThreadPoolExecutor(len(loads)) as pool:
-        fits = pool.map(fit_until_done, loads)
-        wire, delays, started = Wire(server.api), [], time.perf_counter()
-        for due in started + 0.005 * np.arange(3000):
+    def caller(turn):
+        wire, delays = Wire(server.api), []
+        for due in started + 0.005 * np.arange(turn, 3000, CALLERS):
             time.sleep(max(0, due - time.perf_counter()))
             wire.ask("/predict", body)
             delays.append(time.perf_counter() - due)
+        return delays
+
+    with ThreadPoolExecutor(len(loads) + CALLERS) as pool:
+        fits, started = pool.map(fit_until_done, loads), time.perf_counter() + 0.1
+        delays = list(pool.map(caller, range(CALLERS)))
         done.set()
         list(fits)
     return np.percentile(delays, 99)

@@ -64,6 +64,8 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
         lifespan=lifespan,
         redirect_slashes=False,
+        # FastAPI's own would export query strings and exception messages, which can hold data.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: refuse, RequestValidationError: refuse},
         swagger_ui_parameters={"defaultModelsExpandDepth": 0, "validatorUrl": None},

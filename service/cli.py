@@ -5,6 +5,7 @@ import gc
 import json
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -66,8 +67,9 @@ def _serve(settings: Settings, host: str, port: int) -> None:
     )
     # Collecting garbage during the imports finds none, and takes a quarter of the start.
     gc.disable()
-    with TemporaryDirectory(prefix="ridgeline-metrics-") as metrics:
+    with ExitStack() as cleanup:
         if settings.workers > 1:
+            metrics = cleanup.enter_context(TemporaryDirectory(prefix="ridgeline-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
             # Compiled once here, and not by every worker under the supervisor's health check.
             import service.app  # noqa: F401
