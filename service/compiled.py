@@ -6,12 +6,12 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Codes = NDArray[np.int32]
-Mask = NDArray[np.bool_]
+# Spelled out, because storage tells them apart at run time, and NDArray's form varies by version.
+Floats = np.ndarray[tuple[Any, ...], np.dtype[np.float64]]
+Ints = np.ndarray[tuple[Any, ...], np.dtype[np.int64]]
+Codes = np.ndarray[tuple[Any, ...], np.dtype[np.int32]]
+Mask = np.ndarray[tuple[Any, ...], np.dtype[np.bool_]]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

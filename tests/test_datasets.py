@@ -127,7 +127,10 @@ def test_scoring_a_dataset_streams_the_same_reply(api, registered):
 def test_every_route_takes_a_dataset(api, registered):
     table = {"dataset_id": registered["dataset_id"], "target": "y", "features": ["w"]}
     assert api.ask("/learning-curve", **table, sizes=[50])["sizes"] == [50]
-    assert api.ask("/bias-variance", **table, resamples=5)["variance"] > 0
+    assert (
+        api.ask("/bias-variance", **table, resamples=5, method="lasso", exclude=["day"])["variance"]
+        > 0
+    )
     assert len(api.cv(**table, method="ols", folds="loo")["folds"]) == FRAME.y.count()
     assert (registered["n_rows"], [column["name"] for column in registered["columns"]]) == (
         N,

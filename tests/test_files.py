@@ -303,6 +303,11 @@ def test_small_files_that_expand_are_refused(servers):
             out.writestr(name, near.read(name).replace(b'r="B2"', b'r="XFD1048576"'))
     api.refused("/fit", sink.getvalue(), 413, media_type=PARQUET, target="y")
     api.refused("/fit", as_arrow(zeros, "zstd"), 413, media_type=ARROW, target="y")
+    repeated = io.BytesIO()
+    with zipfile.ZipFile(repeated, "w") as out:
+        out.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'x' * 30_000}</t></si></sst>")
+        out.writestr("xl/worksheets/sheet1.xml", '<c r="A1" t="s"><v>0</v></c>' * 100)
+    api.refused("/fit", repeated.getvalue(), 413, media_type=XLSX, target="y")
     api.refused("/fit", far.getvalue(), 413, media_type=XLSX, target="y")
     api.refused(
         "/fit",

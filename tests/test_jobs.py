@@ -129,3 +129,12 @@ def test_sigterm_finishes_requests_and_hands_jobs_back(servers):
     time.sleep(0.3)
     assert server.api.get(f"/jobs/{job}").json()["attempts"] == 1
     assert server.api.get(f"/models/{model['model_id']}").is_success
+
+
+def test_different_kinds_of_fit_run_side_by_side(api):
+    X, y = problem(3000, 50)
+    with ThreadPoolExecutor(2) as pool:
+        resampling = pool.submit(api.ask, "/bias-variance", X=X, y=y, resamples=2000)
+        while not resampling.done():
+            assert api.cv(X=X, y=y, degree=2, method="ols")["model"]
+        assert resampling.result()["variance"] > 0

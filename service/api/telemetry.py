@@ -19,7 +19,7 @@ from prometheus_client import (
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from service.operations.predict import Scored
-from service.regression.prediction import FLAG_CODES
+from service.regression.flags import FLAG_CODES
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 
+from service.caching import cached_property
 from service.compiled import Codes, Floats, Ints
 from service.errors import InvalidError, shown
 from service.features.cells import FALSE_WORDS, TRUE_WORDS, USUALLY_MISSING, Cells

@@ -4,12 +4,12 @@ Terms are laid out as: plain columns, powers, feature maps, gap indicators, then
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import msgspec
 import numpy as np
 
+from service.caching import cached_property
 from service.compiled import Codes, Floats, Ints
 from service.features.columns import Columns, Values
 from service.features.levels import MISSING

@@ -63,11 +63,9 @@ class Delimited:
         )
         with self._explaining():
             try:
-                return (
-                    next(pieces)
-                    if len(cuts) == 2
-                    else stacked(pieces, lines + count_byte(body, "\r") + 1)
-                )
+                if len(cuts) == 2:
+                    return next(pieces)
+                return stacked(pieces, lines + count_byte(body, "\r") + 1)
             except pa.ArrowInvalid:  # A later row is not what the first ones promised.
                 return table_of(whole, True, {})
 
@@ -75,7 +73,8 @@ class Delimited:
         """Line starts outside quotes, between which pieces are read on all cores, one by one."""
         layout, cuts = self.layout, [0]
         if "16" not in layout.encoding and len(layout.names) > 1:
-            size = max(_PIECE_BYTES, 64 * len(layout.sample_text) * 8 // (len(layout.sample) + 1))
+            # Each piece costs a little for each column, so it needs enough rows to be worth that.
+            size = max(_PIECE_BYTES, 512 * len(layout.sample_text) // (len(layout.sample) + 1))
             at, quotes = 0, 0
             while 0 < (end := body.find(b"\n", max(at, cuts[-1] + size)) + 1) < len(body):
                 at, quotes = end, quotes + (quoted and body.count(b'"', at, end))
@@ -152,11 +151,9 @@ class Delimited:
             if not (blank := blank & _blank(table.column(at))).any():
                 break
         if len(names) == 1:
-            blank = (
-                np.logical_and.accumulate(blank[::-1])[::-1]
-                & at_end
-                & (self.layout.sample_text[-3:].strip() != '""')
-            )
+            # Only empty lines that end the file are dropped; "" is how pandas writes a last gap.
+            ends_in_gap = self.layout.sample_text.rstrip().endswith('""')
+            blank = np.logical_and.accumulate(blank[::-1])[::-1] & (at_end and not ends_in_gap)
         table = table.filter(~blank) if blank.any() else table
         if f'{self.layout.delimiter} "' in self.layout.sample_text:
             table = pa.table([_unquoted(column) for column in table.columns], table.column_names)

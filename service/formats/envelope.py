@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from python_multipart.exceptions import FormParserError
@@ -21,7 +21,7 @@ _BLOCK = 1 << 20
 _MAX_FIELDS, _MAX_FIELD_BYTES = 200_000, 32 << 20
 
 
-def blocks(file: BinaryIO) -> Iterator[bytes]:
+def blocks(file: IO[bytes]) -> Iterator[bytes]:
     for block in iter(partial(file.read, _BLOCK), b""):
         checkpoint()
         yield block

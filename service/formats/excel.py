@@ -2,12 +2,15 @@
 
 import re
 import zlib
+from collections.abc import Iterator
+from functools import reduce
 from io import BytesIO
 from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from service.errors import InvalidError, UnreadableError, listed, shown
+from service.formats.envelope import blocks
 from service.formats.header import find_header, named_columns, unnamed_column
 from service.formats.hints import Hints, expands_too_far
 from service.formats.lists import table_of_lists
@@ -18,6 +21,7 @@ from service.work import checkpoint, claim_memory
 MAGIC = b"PK\x03\x04"
 
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]*)(\d{1,10})["']""")
+_SHARED = re.compile(rb"""t=["']s["'][^<>]{0,60}>\s{0,20}<(?:\w{1,9}:)?v>(\d{1,10})""")
 # A cell costs the library and Python about this much, empty or not.
 _CELL_BYTES = 80
 
@@ -96,26 +100,37 @@ def _text(cell: object) -> str:
 
 
 def _check_size(body: bytes, hints: Hints) -> None:
-    """The library fills in the whole rectangle out to the furthest cell, so measure that first."""
+    """The library fills in the whole rectangle out to the furthest cell, and copies a shared
+    string into every cell that uses it. Both are measured before it starts."""
     with ZipFile(BytesIO(body)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > hints.max_bytes:
             raise expands_too_far(hints.max_bytes)
-        for entry in archive.infolist():
-            height, letters, tail = 0, set[bytes](), b""
-            with archive.open(entry) as file:
-                while block := file.read(1 << 20):
-                    cells = (
-                        _CELL.findall(tail + block)
-                        if entry.filename.lower().endswith(".xml")
-                        else []
-                    )
-                    height = max(height, max(map(int, {row for _, row in cells}), default=0))
-                    letters.update(column for column, _ in cells)
-                    tail = block[-64:]
-            width = 0
-            for letter in max(
-                (each.upper() for each in letters), key=lambda each: (len(each), each), default=b""
-            )[:8]:
-                width = 26 * width + letter - ord("A") + 1
-            check_shape(height, width, hints.max_bytes // 32)
-            claim_memory(_CELL_BYTES * height * width)
+        parts = [name for name in archive.namelist() if name.lower().endswith(".xml")]
+        shared = b"".join(archive.read(name) for name in parts if "sharedstrings" in name.lower())
+        lengths = dict(enumerate(map(len, shared.split(b"si>")[1::2])))
+        for name in parts:
+            height = width = text_size = 0
+            for block in _whole_cells(archive, name):
+                columns, rows = zip(*_CELL.findall(block), (b"", b"0"), strict=True)
+                height = max(height, *map(int, set(rows)))
+                width = max(width, *map(_column_number, set(columns)))
+                text_size += sum(lengths.get(int(at), 0) for at in _SHARED.findall(block))
+                check_shape(height, width, hints.max_bytes // 32)
+                if text_size > hints.max_bytes:
+                    raise expands_too_far(hints.max_bytes)
+            claim_memory(_CELL_BYTES * height * width + 3 * text_size)
+
+
+def _whole_cells(archive: ZipFile, name: str) -> Iterator[bytes]:
+    """A part in blocks that overlap a little, so that no cell is missed at a seam."""
+    with archive.open(name) as file:
+        tail = b""
+        for block in blocks(file):
+            yield tail + block
+            tail = block[-100:]
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(
+        lambda number, letter: 26 * number + letter - ord("A") + 1, letters.upper()[:8], 0
+    )

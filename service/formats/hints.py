@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 
+from service.caching import cached_property
 from service.errors import TooLargeError
 from service.limits import MAX_CELLS
 

@@ -12,9 +12,8 @@ import pyarrow as pa
 from service.compiled import BYTES, INT, Floats, kernel
 
 _KEY = re.compile(rb'"X"\s{0,99}:\s{0,99}(?=\[)')
-_OPEN, _CLOSE, _COMMA, _SPACE, _NULL = b"[], n"
+_OPEN, _CLOSE, _COMMA, _SPACE, _PLUS, _NINE, _E, _BIG_E, _N, _U, _L = b"[], +9eEnul"
 _IN_NUMBER = np.isin(np.arange(256), list(b"0123456789+-.eE"))
-_IN_MATRIX = _IN_NUMBER | np.isin(np.arange(256), list(b"[], \t\r\nnul"))
 _NULL_TEXT, _NAN_TEXT = (np.frombuffer(word, np.uint8).copy() for word in (b"null", b"nan"))
 
 
@@ -45,12 +44,24 @@ def quick_rows(piece: bytes, width: int) -> Floats | None:
     return None if np.isinf(numbers).any() else numbers.reshape(-1, width)
 
 
+@kernel(lean=True)
+def _fits_matrix(text: np.ndarray) -> bool:
+    """Whether these could all be characters of a matrix. With no branch, this vectorizes."""
+    fits = True
+    for at in range(len(text)):
+        c = text[at]
+        punctuation = (c <= _SPACE) | (c == _OPEN) | (c == _CLOSE) | ((c >= _PLUS) & (c <= _NINE))
+        fits &= punctuation | (c == _E) | (c == _BIG_E) | (c == _N) | (c == _U) | (c == _L)
+    return fits
+
+
 @kernel(BYTES)
 def _matrix_length(text: np.ndarray) -> int:
-    for at in range(len(text)):
-        if not _IN_MATRIX[text[at]]:
-            return at
-    return len(text)
+    length = 0
+    for step in (4096, 1):
+        while length < len(text) and _fits_matrix(text[length : length + step]):
+            length += step
+    return min(length, len(text))
 
 
 @kernel(BYTES, INT)
@@ -70,7 +81,7 @@ def _numbers(piece: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         elif character == _CLOSE and not expects_value and depth > 0 and in_row == width:
             at, depth = at + 1, depth - 1
         elif expects_value and depth == 2:
-            if character == _NULL and np.array_equal(piece[at : at + 4], _NULL_TEXT):
+            if character == _N and np.array_equal(piece[at : at + 4], _NULL_TEXT):
                 text[size : size + 3] = _NAN_TEXT
                 at, size = at + 4, size + 3
             else:

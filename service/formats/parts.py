@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Protocol, TypeVar
 from urllib.parse import unquote
 
 import msgspec
 import pyarrow as pa
 
+from service.caching import cached_property
 from service.errors import InvalidError, TooLargeError, listed, shown
 from service.formats.arrow import is_numeric, reading, to_table
 from service.formats.header import named_columns
@@ -191,7 +192,8 @@ class PartsSource:
 
     def _tasks(self) -> list[_Task]:
         width = len(self.names)
-        batch_rows = min(1 << 17, max(256, _BATCH_CELLS // width))
+        # Each batch makes a columns × columns matrix for each fold, so wide ones must be taller.
+        batch_rows = min(1 << 17, max(_BATCH_CELLS, min(8 * width**2, _TASK_CELLS)) // width)
         tasks: list[_Task] = []
         first_row = 0
         for part in self.contents.parts:

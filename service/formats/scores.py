@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from service.regression.prediction import FLAG_CODES, Predictions
+from service.regression.flags import FLAG_CODES
+from service.regression.prediction import Predictions
 
 # Every heading starts with a word of ours, so no caller's text can open a spreadsheet formula.
 CONTRIBUTION = "contribution:"
@@ -40,7 +41,7 @@ def score_columns(
 
 
 def score_batch(found: Predictions, names: Sequence[str], baseline: float) -> pa.RecordBatch:
-    flags = pa.array(FLAG_TEXTS).take(found.row_flags)
+    flags = pa.array(FLAG_TEXTS).take(found.flags.by_row)
     return pa.record_batch(score_columns(found, names, baseline) | {"flags": flags})
 
 

@@ -27,7 +27,7 @@ def learning_curve(source: Source, recipe: Recipe, options: LearningCurveOptions
     has_holdout = recipe.test_fraction is not None or recipe.test_from is not None
     needs_folds = not has_holdout or options.fold_column is not None
     sample = Sample.of(source, recipe, folding_of(options) if needs_folds else None)
-    sweeps = _sweeps(sample, options)
+    sweeps = _sweeps(source, sample, options)
     with stage(0.2, 0.99):
         found = learning_curves(sample, sweeps, options.sizes)
     entries = [
@@ -47,7 +47,7 @@ def bias_variance(source: Source, recipe: Recipe, options: BiasVarianceOptions) 
     if recipe.time_column is not None and recipe.test_from is None:
         recipe = replace(recipe, test_fraction=recipe.test_fraction or _FORWARD_HOLDOUT)
     sample = Sample.of(source, recipe, None if options.fold_column is None else folding_of(options))
-    sweeps = _sweeps(sample, options)
+    sweeps = _sweeps(source, sample, options)
     with stage(0.2, 0.99):
         found = decompose(sample, sweeps, options.resamples, options.sample_size)
     best = min(found, key=lambda each: each.variance + each.bias2_plus_noise)
@@ -66,13 +66,13 @@ def bias_variance(source: Source, recipe: Recipe, options: BiasVarianceOptions) 
     return Outcome(200, lambda _: result)
 
 
-def _sweeps(sample: Sample, options: SweepOptions) -> list[Sweep]:
+def _sweeps(source: Source, sample: Sample, options: SweepOptions) -> list[Sweep]:
     sample.load(IN_MEMORY)
     search = search_of(
         options, options.alphas if options.alpha is None else [options.alpha], options.degrees
     )
     with stage(0, 0.2):
-        return settle(sample.source, sample.recipe, folding_of(options), search)
+        return settle(source, sample.recipe, folding_of(options), search)
 
 
 def _as_asked(entries: Sequence[results.Setting], options: SweepOptions) -> list[Any] | None:

@@ -53,11 +53,11 @@ def infer(
     found = predict.predict_table(served, table, options)
     columns, counts = (
         scores.score_columns(found, model.feature_names, model.baseline),
-        predict.count_flags(found),
+        found.flags.counts,
     )
     wanted, outputs = [each.name for each in request.outputs or ()] or list(columns), []
     if "flags" in wanted:
-        columns["flags"] = np.array(scores.FLAG_TEXTS, dtype=object)[found.row_flags]
+        columns["flags"] = np.array(scores.FLAG_TEXTS, dtype=object)[found.flags.by_row]
     for name in wanted:
         if name not in columns:
             raise InvalidError(

@@ -19,7 +19,8 @@ from service.operations.recipes import refuse_second_table
 from service.operations.registry import Served
 from service.operations.services import Services
 from service.operations.submission import Submission
-from service.regression.prediction import FLAG_CODES, Flag, Predictions, Question
+from service.regression.flags import Flag
+from service.regression.prediction import Predictions, Question
 from service.schemas.options import PredictOptions
 from service.table import Table, find_columns
 
@@ -47,8 +48,8 @@ def predict(
         found = predict_table(
             served, submission.table(hints, features=model.feature_names), options
         )
-    n_rows, counts = len(found.values), count_flags(found)
-    rest = _heading(served, options, found.flags, counts)
+    n_rows, counts = len(found.values), found.flags.counts
+    rest = _heading(served, options, found.flags.first, counts)
     if (
         media_type == files.JSON
         and not (options.interval or options.explain)
@@ -79,16 +80,6 @@ def predict_table(served: Served, table: Table, options: PredictOptions) -> Pred
     )
 
 
-def count_flags(found: Predictions) -> dict[str, int]:
-    if not found.flags:
-        return {}
-    return {
-        code: count
-        for code, count in zip(FLAG_CODES, found.flag_counts.tolist(), strict=True)
-        if count
-    }
-
-
 def _of_dataset(
     services: Services, served: Served, options: PredictOptions, hints: Hints, media_type: str
 ) -> Scored:
@@ -109,8 +100,8 @@ def _of_dataset(
     def scored() -> Iterator[pa.RecordBatch]:
         for table in source.batches(find_columns(names, source.names)):
             found = predictor.predict(table, question, spellings)
-            flags.extend(found.flags[: MAX_FLAGS - len(flags)])
-            counts.update(count_flags(found))
+            flags.extend(found.flags.first[: MAX_FLAGS - len(flags)])
+            counts.update(found.flags.counts)
             yield scores.score_batch(found, names, predictor.model.baseline)
 
     def reply() -> Iterator[bytes]:

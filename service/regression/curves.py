@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from service.caching import cached_property
 from service.compiled import Floats
 from service.errors import InvalidError, NotConvergedError, TooLargeError
 from service.limits import MAX_REFITS
@@ -70,14 +70,13 @@ def trace_curves(study: Study, degree: int, search: Search) -> list[Curve]:
     y_variance = whole.problem.scaling.scale[-1] ** 2
     given = None if search.alphas is None else np.unique(search.alphas)[::-1].astype(np.float64)
     tracer = _Tracer(study, degree)
-    pending = {
-        family: np.zeros(1)
-        if family.method == "ols"
-        else grid.default_grid(whole, family, search.n_alphas, n_rows)
-        if given is None
-        else given
-        for family in search.families
-    }
+
+    def first_grid(family: Family) -> Floats:
+        if family.method == "ols":
+            return np.zeros(1)
+        return grid.default_grid(whole, family, search.n_alphas, n_rows) if given is None else given
+
+    pending = {family: first_grid(family) for family in search.families}
     with stage(0.4, 0.9):
         curves = tracer.trace(pending)
     while given is None:

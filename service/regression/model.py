@@ -3,11 +3,10 @@
 These structs are also the stored format, so a change here needs a step in storage/document.py.
 """
 
-from functools import cached_property
-
 import msgspec
 import numpy as np
 
+from service.caching import cached_property
 from service.compiled import Floats, Ints
 from service.features.columns import Columns
 from service.features.encoder import Encoder

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from service.caching import cached_property
 from service.compiled import Floats, Ints
 from service.errors import InvalidError, listed
 from service.features.columns import Columns, sentinels
@@ -133,12 +134,17 @@ class Sample:
     def cell_weights(self) -> Floats:
         return self._noted[1][1]  # type: ignore[no-any-return]
 
+    @property
+    def in_memory(self) -> Frame:
+        """Every row, once `load` has been called."""
+        assert self.frame is not None
+        return self.frame
+
     def regrouped(self, train: Ints, test: Ints, weights: Floats | None = None) -> "Sample":
         """These rows as the one training cell, and those as the hold-out."""
-        assert self.frame is not None
         frame = replace(
-            self.frame,
-            weights=self.frame.weights if weights is None else weights,
+            self.in_memory,
+            weights=self.in_memory.weights if weights is None else weights,
             order=np.concatenate([train, test]),
             starts=np.array([0, len(train), len(train) + len(test)]),
         )

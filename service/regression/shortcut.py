@@ -27,7 +27,7 @@ def shortcut_residuals(study: Study, family: Family, alphas: Floats) -> Floats |
         or objective.signs.any()
     ):
         return None
-    frame = sample.load("")
+    frame = sample.in_memory
     rows = study.design.lens.rows(frame, frame.index(whole.span))
     claim_memory(8 * 8 * len(rows) * len(terms))
     z, y, shares = (

@@ -5,10 +5,11 @@ fold's moments follow from the moments of the cells, and no row is read again.
 """
 
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
+from service.caching import cached_property
 from service.compiled import Ints
 from service.errors import TooLargeError
 from service.features.blueprint import Blueprint
@@ -121,7 +122,7 @@ class Study:
         if design is not self.design and not self._follows_from_cells(design, train):
             return self._training(design, train, design.moments(train)), design.moments(test)
         if self._downdates:
-            frame, lens = self.sample.load(""), design.lens
+            frame, lens = self.sample.in_memory, design.lens
             rows = lens.rows(frame, frame.index(test))
             if problem := DowndatedProblem.of(self.total, rows, lens.encoder.floors):
                 return Training(design, train, problem, self.objective), None
@@ -184,7 +185,7 @@ class Study:
         intercept, floors = self.sample.recipe.fit_intercept, design.lens.encoder.floors
         problem: Problem
         if moments is None:
-            frame = self.sample.load("")
+            frame = self.sample.in_memory
             problem = RowsProblem.of(design.lens.rows(frame, frame.index(span)), intercept, floors)
         else:
             problem = GramProblem.of(moments, intercept, floors)

@@ -1,11 +1,12 @@
 """One set of training rows: fit it at any alphas, and score the fits on other rows."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from operator import add
 
 import numpy as np
 
+from service.caching import cached_property
 from service.compiled import Floats, Ints, Mask
 from service.features.levels import LevelIndex
 from service.regression.design import Design

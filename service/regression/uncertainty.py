@@ -2,24 +2,25 @@
 
 import numpy as np
 
-from service.compiled import Floats, Mask
+from service.compiled import Floats
 from service.limits import MAX_INTERVAL_TERMS
+from service.regression.estimate import Estimate
 from service.regression.model import Calibration, Inference
-from service.regression.raw_units import RawUnits
+from service.regression.selection import Validation
 from service.regression.training import Training
 
 _QUANTILES = 1_000
 
 
-def infer(
-    whole: Training, raw_units: RawUnits, squared_error: float, kept: Mask
-) -> Inference | None:
+def infer(whole: Training, estimate: Estimate, mse: float) -> Inference | None:
     """Weights count rows: a weight of 2 adds two to the degrees of freedom."""
     solution, scaling = whole.least_squares, whole.problem.scaling
     rank = solution.factor.shape[1]
     freedom = scaling.weight - rank - scaling.intercept
     if freedom < 1e-9 * scaling.weight or whole.objective.signs.any():
         return None
+    raw_units, kept, squared_error = estimate.raw_units, whole.seen_terms, estimate.squared_error
+    squared_error = mse * scaling.weight if squared_error is None else squared_error
     residual_std = float(np.sqrt(squared_error / freedom))
     # The slopes, and then the intercept, as combinations of independent errors.
     factor = np.zeros((len(scaling.origin), rank))
@@ -44,7 +45,14 @@ def infer(
     )
 
 
-def calibrate(residuals: Floats, weights: Floats) -> Calibration:
+def calibrate(
+    residuals: Floats, weights: Floats, validation: Validation | None
+) -> Calibration | None:
+    """From the hold-out's residuals or from the folds', whichever are more."""
+    if validation and len((of_folds := validation.chosen.residuals())[0]) > len(residuals):
+        residuals, weights = of_folds
+    if not len(residuals):
+        return None
     sizes = np.abs(residuals)
     order, count = np.argsort(sizes), min(len(sizes), _QUANTILES)
     reached = np.cumsum(weights[order])

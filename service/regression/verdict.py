@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 from scipy.special import fdtrc
 
-from service.compiled import MATRIX, VECTOR, Floats, kernel
+from service.caching import cached_property
+from service.compiled import Floats
 from service.regression.findings import naming
 from service.regression.model import Finding, Metrics
+from service.regression.patterns import patterns
 from service.regression.training import Training
 from service.solver.rows import Rows
 
 # Patterns are sought in this many rows and columns, which is enough for those that matter.
-_ROWS, _COLUMNS, _CROSSED, _BINS = 1_000, 40, 5, 8
+_ROWS, _COLUMNS, _CROSSED = 1_000, 40, 5
 
 
 @dataclass
@@ -136,7 +137,7 @@ class Verdict:
         leading = np.argsort(-np.abs(self.standardized[terms]), kind="stable")[:_CROSSED].tolist()
         pairs = list(combinations(leading, 2))
         probes = np.array([*x, *(x[a] * x[b] for a, b in pairs), rows.y - residuals])
-        straight, curved, extra = _patterns(probes, residuals, rows.weights)
+        straight, curved, extra = patterns(probes, residuals, rows.weights)
         # A product is itself the missing term, so what counts there is the line.
         curved[len(x) : -1], extra[len(x) : -1] = straight[len(x) : -1], 1
         if self.alpha_was_given and self.train.n > 5 * self._freedom and straight[-1] > 0.25:
@@ -167,40 +168,3 @@ class Verdict:
             f"model cannot bend to: {curved[real].max():.0%} of the training error. {remedy}.",
             names,
         )
-
-
-@kernel(MATRIX, VECTOR, VECTOR)
-def _patterns(probes: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each probe: the share of the error that a line in it explains, the share that steps
-    explain beyond the line, and how many more numbers the steps take."""
-    count = len(probes)
-    straight, curved, extra = np.zeros(count), np.zeros(count), np.zeros(count)
-    total = weights.sum()
-    errors = residuals - (weights * residuals).sum() / total
-    squares = (weights * errors**2).sum()
-    for at in range(count):
-        x = probes[at]
-        low, high, mean, spread, along = x[0], x[0], 0.0, 0.0, 0.0
-        for i in range(len(x)):
-            low, high = min(low, x[i]), max(high, x[i])
-            mean += weights[i] * x[i] / total
-        if not (high > low and squares > 0):
-            continue
-        for i in range(len(x)):
-            spread += weights[i] * (x[i] - mean) ** 2
-            along += weights[i] * (x[i] - mean) * errors[i]
-        slope = along / spread if spread > 0 else 0.0
-        straight[at] = slope * along / squares
-        bins = np.zeros((3, _BINS))
-        for i in range(len(x)):
-            place = min(_BINS - 1, int((x[i] - low) / (high - low) * _BINS))
-            bins[0, place] += weights[i]
-            bins[1, place] += weights[i] * (errors[i] - slope * (x[i] - mean))
-            bins[2, place] += 1
-        for place in range(_BINS):
-            # A lone outlier is not a curve.
-            if bins[2, place] > 1:
-                curved[at] += bins[1, place] ** 2 / bins[0, place] / squares
-                extra[at] += 1
-        extra[at] = max(extra[at] - 2, 0)
-    return straight, curved, extra

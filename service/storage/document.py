@@ -1,10 +1,11 @@
 """A model as plain, versioned JSON. Floats are written with the digits that read back exactly."""
 
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from service.compiled import Ints
 from service.errors import InvalidError
 from service.regression.model import Model
 
@@ -40,8 +41,8 @@ def _plain(value: Any) -> Any:
 
 
 def _array(kind: Any, values: Any) -> np.ndarray:
-    (dtype,) = get_args(get_args(kind)[-1])
-    whole = dtype is np.int64
+    whole = kind == Ints
+    dtype = np.int64 if whole else np.float64
     try:
         return np.array(msgspec.convert(values, list[int] if whole else list[float]), dtype)
     except (msgspec.ValidationError, OverflowError):

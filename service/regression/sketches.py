@@ -1,0 +1,41 @@
+"""The bounded summaries that a model keeps for its report, in place of rows."""
+
+import numpy as np
+
+from service.compiled import Floats
+from service.regression.model import Scatter, Selected
+from service.regression.selection import Validation
+
+_POINTS, _STEPS, _PATHS = 600, 200, 10
+
+
+def selected(validation: Validation, standardized: Floats) -> Selected:
+    choice = validation.chosen
+    curve, study = choice.curve, choice.study
+    path = curve.path
+    # Terms that the chosen model leaves out rank by their size at the end of the path.
+    sizes = np.abs(standardized[path.terms]) + 1e-6 * np.abs(path.coefficients[-1])
+    largest = [at for at in np.argsort(-sizes)[:_PATHS].tolist() if sizes[at]]
+    names = study.design.lens.encoder.term_names(study.sample.columns)
+    return Selected(
+        selection=validation.selection,
+        n_folds=len(study.test_cells),
+        step=choice.step,
+        alphas=curve.alphas,
+        mean_mse=curve.mean_mse,
+        se_mse=curve.se_mse,
+        train_mse=curve.train_mse,
+        paths={names[path.terms[at]]: path.coefficients[:, at].copy() for at in largest},
+    )
+
+
+def scatter(y: Floats, residuals: Floats, held_out: bool) -> Scatter:
+    step = -(-len(y) // _POINTS) or 1
+    predicted, residuals = _coarse((y - residuals)[::step]), _coarse(residuals[::step])
+    order = np.argsort(predicted)
+    return Scatter(held_out, predicted[order], residuals[order])
+
+
+def _coarse(values: Floats) -> Floats:
+    grain = (values.max() - values.min()) / _STEPS if len(values) else 0
+    return np.round(values / grain) * grain if grain > 0 else values
