@@ -45,7 +45,8 @@ def least_squares(problem: Problem, terms: Ints, read_rows: RowReader) -> LeastS
     """Regress on `terms`, none of which is constant."""
     if not len(terms):
         return LeastSquares(terms, np.zeros(0), np.zeros((0, 0)), terms)
-    noise, target = problem.scaling.noise[terms], problem.target[terms]
+    scaling = problem.scaling
+    noise, target = scaling.noise[terms], problem.target[terms]
     if isinstance(problem, RowsProblem) and len(terms) >= len(problem.y):
         return _wide(problem, terms, noise)
     lower = problem.gram_of(terms, terms)
@@ -60,12 +61,10 @@ def least_squares(problem: Problem, terms: Ints, read_rows: RowReader) -> LeastS
     # Rounding in the Gram matrix tilts its null vectors a little towards the other directions.
     tilt = 8 * EPSILON * values[-1] / np.sqrt(values[~weak].min(initial=1.0))
     if values[weak].max(initial=0.0) < 1e-12 * values[-1]:
-        scaling = problem.scaling
         squares = read_rows(lambda rows: _squares_along(rows, scaling, terms, null), add)
         if (squares <= noise**2 @ null**2 + tilt**2).all():
             factor = vectors[:, ~weak] / np.sqrt(values[~weak])
             return _solution(terms, factor @ (target @ factor), factor, vectors[:, ~weak])
-    scaling = problem.scaling
     triangle = read_rows(lambda rows: _triangle(rows, scaling, terms), _stacked)
     return _by_singular_values(triangle[:, :-1], triangle[:, -1], terms, noise)
 

@@ -52,10 +52,6 @@ class Moments:
     def copy(self) -> "Moments":
         return Moments(self.weight, self.origin.copy(), self.shift.copy(), self.cross.copy())
 
-    def offset_from(self, other: "Moments") -> Floats:
-        """These means less the other's."""
-        return (self.origin - other.origin) + (self.shift - other.shift)
-
     def absorb(self, other: "Moments") -> "Moments":
         """Become the moments of both sets of rows."""
         if self.weight == 0:
