@@ -12,6 +12,26 @@ from service.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 SOURCE = "".join(path.read_text() for path in (ROOT / "service").rglob("*.py"))
+LIMIT_ROWS = {
+    "MAX_CELLS": "Cells in memory",
+    "MAX_COLUMNS": "Columns",
+    "MAX_TERMS": "Terms after expansion",
+    "MAX_SQUARE": "The smaller of rows and terms",
+    "MAX_LEVELS": "Levels in a category",
+    "MAX_GROUPS": "Groups",
+    "MAX_ALPHAS": "Alphas",
+    "MAX_CURVES": "Curves",
+    "MAX_FOLDS": "Folds",
+    "MAX_RESAMPLES": "Resamples",
+    "MAX_DEGREE": "Degree",
+    "MAX_BASIS": "Bumps or knots",
+    "MAX_LEAVE_ONE_OUT_ROWS": "Rows in leave-one-out",
+    "MAX_REFITS": "Refits in leave-one-out",
+    "MAX_PATH_CELLS": "Numbers in `include_path`",
+    "MAX_INTERVAL_TERMS": "Terms for exact prediction intervals",
+    "MAX_FLAGS": "Flags listed in a reply",
+    "MAX_NAME_LENGTH": "Characters in a column's name",
+}
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
@@ -36,12 +56,19 @@ def test_the_examples_run(server, page):
     )
 
 
-def test_every_setting_and_limit_is_documented():
+def test_every_setting_is_documented():
     page = (ROOT / "docs/operating.md").read_text()
     documented = set(re.findall(r"(?m)^\| `RIDGELINE_(\w+)`", page))
     assert documented == {name.upper() for name in Settings.model_fields} - {"WORKERS"}
+
+
+def test_every_limit_has_its_own_row():
+    page = (ROOT / "docs/operating.md").read_text().partition("## Limits")[2]
+    rows = dict(re.findall(r"(?m)^\| (.*?) \| ([\d,]*\d)", page))
     fixed = {name: value for name, value in vars(limits).items() if name.startswith("MAX_")}
-    assert [name for name, value in fixed.items() if f"{value:,}" not in page] == []
+    assert {name: rows.get(row) for name, row in LIMIT_ROWS.items()} == {
+        name: f"{value:,}" for name, value in fixed.items()
+    }
 
 
 def test_every_code_is_documented():

@@ -77,7 +77,7 @@ def _sheet(book: CalamineWorkbook, hints: Hints) -> tuple[list[list[object]], in
     others, wanted = [], {name.casefold() for name in hints.expected}
     for name in names:
         checkpoint()
-        rows: list[list[object]] = book.get_sheet_by_name(name).to_python(
+        rows: list[list[object]] = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
             skip_empty_area=False, empty_as_none=True
         )  # type: ignore[assignment]
         top = [[_text(cell) for cell in row] for row in rows[:100]]

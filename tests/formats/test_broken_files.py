@@ -66,7 +66,7 @@ def test_small_files_that_expand_are_refused(servers):
         headers={"content-encoding": "gzip"},
         target="y",
     )
-    api.refused("/fit", b"1,2\n" * 400_000, 413, target="y")
+    assert api.refused("/fit", b"1,2\n" * 400_000, 413, target="y")["code"] == "body_too_large"
     problem(
         api.post(
             "/fit", content=iter([b" " * 600_000] * 2), headers={"content-type": "application/json"}

@@ -3,13 +3,14 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import need
 from tests.oracles import problem
 
-HOMES = Path(__file__).parents[1] / "examples/homes.csv"
+HOMES = Path(__file__).parents[2] / "examples/homes.csv"
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +103,15 @@ def test_every_kind_of_model_has_a_report(api, shape, options):
 
 def test_a_model_keeps_no_training_rows(api):
     X, y = problem(20_000, 2)
-    exported = api.get(f"/models/{api.fit(X=X, y=y, method='lasso')['model_id']}/export").text
-    assert len(exported) < 100_000
-    assert not any(repr(value) in exported for value in y[:500].tolist())
+    model = api.fit(X=X, y=y, method="lasso")
+    exported = api.get(f"/models/{model['model_id']}/export")
+    assert len(exported.text) < 100_000
+    assert not any(repr(value) in exported.text for value in y[:500].tolist())
+    # The chart's points are the only thing that is stored by row, and they are rounded to a grid.
+    scatter = exported.json()["model"]["scatter"]
+    assert 100 < len(scatter["predicted"]) <= 600
+    for axis in ("predicted", "residuals"):
+        steps = np.diff(np.unique(scatter[axis]))
+        assert steps.min() > np.ptp(scatter[axis]) / 250
+    actual = np.add(scatter["predicted"], scatter["residuals"])
+    assert np.abs(actual[:, None] - y).min() > 1e-9

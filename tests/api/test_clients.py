@@ -11,7 +11,7 @@ import pytest
 
 from tests.oracles import columns_of, messy, problem
 
-ROOT, TOOLS = Path(__file__).parents[1], Path(sys.executable).parent
+ROOT, TOOLS = Path(__file__).parents[2], Path(sys.executable).parent
 OPENAPI = json.loads((ROOT / "openapi/openapi.json").read_text())
 
 

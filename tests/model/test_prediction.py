@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -94,6 +95,11 @@ def test_contributions_sum_to_the_prediction(api, options):
     )
 
 
+def our_name(patsy_name):
+    name = re.sub(r"\[(?:T\.)?(\w+)\]", r"=\1", patsy_name)
+    return {"Intercept": "intercept", "I(u ** 2)": "u^2", "np.log(v)": "log(v)"}.get(name, name)
+
+
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
@@ -111,16 +117,11 @@ def test_least_squares_inference_agrees_with_statsmodels(api, formula, options):
         smf.ols(formula, frame).fit(),
         api.fit(data=columns_of(frame), target="y", **options),
     )
-    ours = sorted(list(term.values()) for term in model["inference"]["terms"].values() if term["t"])
-    assert_allclose(
-        ours,
-        sorted(
-            np.column_stack(
-                [theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int()]
-            ).tolist()
-        ),
-        rtol=1e-8,
-    )
+    ours = {name: list(term.values()) for name, term in model["inference"]["terms"].items()}
+    table = np.column_stack([theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int()])
+    names = [our_name(name) for name in theirs.params.index]
+    assert {name for name, term in ours.items() if term[0]} == set(names)
+    assert_allclose([ours[name] for name in names], table, rtol=1e-8)
     reply, expected = (
         api.predict(model, data=columns_of(frame), interval=0.9),
         theirs.get_prediction(frame).summary_frame(0.1),

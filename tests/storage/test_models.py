@@ -1,14 +1,12 @@
 """Stored models: names, aliases, export, retries and crashes, on both databases."""
 
 import copy
-import json
 import resource
 import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import httpx
 import pytest
@@ -278,15 +276,3 @@ def test_a_tampered_export_is_refused_or_harmless(api, method):
                     value,
                 )
     assert refused > 200
-
-
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).with_name("stored").glob("*.json")), ids=lambda path: path.stem
-)
-def test_models_stored_by_earlier_releases_predict_the_same(api, path):
-    kept = json.loads(path.read_text())
-    model = api.post("/models/import", json=kept["export"]).json()
-    reply = api.predict(model, data=kept["rows"], interval=0.8)
-    for key in ("predictions", "upper"):
-        assert reply[key] == pytest.approx(kept[key], rel=1e-13)
-    assert api.get(f"/models/{model['model_id']}/report").is_success

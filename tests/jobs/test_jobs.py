@@ -109,7 +109,8 @@ def test_overload_deadlines_and_memory(servers):
         == "not_enough_memory"
     )
     api.job("/cv", **ENDLESS)
-    refusal(api.send_table("/cv", headers={"prefer": "respond-async"}, **QUICK), 429)
+    full = api.send_table("/cv", headers={"prefer": "respond-async"}, **QUICK)
+    assert refusal(full, 429)["code"] == "too_many_jobs"
 
 
 def test_sigterm_finishes_requests_and_hands_jobs_back(servers):

@@ -54,7 +54,7 @@ def test_keys_and_logs(servers):
         {"authorization": "Bearer"},
         {"authorization": "first-key"},
     ):
-        problem(api.send_table("/fit", headers=headers, **LINE), 401)
+        assert api.refused("/fit", status=401, headers=headers, **LINE)["code"] == "invalid_key"
     assert [
         api.get(path).status_code for path in ("/docs", "/openapi.json", "/metrics", "/", "/v2")
     ] == [200, 200, 401, 401, 401]
@@ -66,7 +66,7 @@ def test_keys_and_logs(servers):
     narrow = bearer("narrow-key")
     assert api.predict("m", X=[[1]], headers=narrow)["version"] == 1
     assert api.get("/v2/models/m", headers=narrow).is_success
-    problem(api.get("/models/m/export", headers=narrow), 403)
+    assert problem(api.get("/models/m/export", headers=narrow), 403)["code"] == "predict_only_key"
     problem(api.send_table("/fit", headers=narrow, **LINE), 403)
     api.refused("/predict", status=403, model_id="m", dataset_id="any", headers=narrow)
 

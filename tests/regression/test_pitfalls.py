@@ -19,11 +19,12 @@ def columns(*vectors):
 def test_units_do_not_decide_the_rank(api):
     d = np.array([0, 1, 0, 1, 1, 0])
     model = api.fit(X=columns(1.7e9 + 2592000 * i, d), y=i + 5 * d)
-    assert slopes(model) == approx([1 / 2592000, 5], rel=1e-12)
+    assert slopes(model) == approx([1 / 2592000, 5], rel=1e-12, abs=0)
 
 
 def test_large_offset(api):
-    assert slopes(api.fit(X=columns(1.7e12 + 1000 * i), y=3 + 2 * i)) == approx([0.002], rel=1e-12)
+    model = api.fit(X=columns(1.7e12 + 1000 * i), y=3 + 2 * i)
+    assert slopes(model) == approx([0.002], rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "ridge", "alpha": 1e-12}])

@@ -184,7 +184,8 @@ def test_bad_and_changed_parts_give_no_model(server):
     }
     FRAME[:5].drop(columns="w").to_parquet(folder / "part-000.parquet")
     assert api.refused("/fit", status=409, **table)["code"] == "dataset_changed"
-    assert api.refused("/datasets", uri=str(folder))["column"] == "w"
+    refusal = api.refused("/datasets", uri=str(folder))
+    assert (refusal["code"], refusal["column"]) == ("parts_differ", "w")
     (folder / "part-000.parquet").write_bytes(b"PAR1 and no more")
     assert "part-000" in api.refused("/datasets", uri=str(folder))["detail"]
 
