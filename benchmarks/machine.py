@@ -10,7 +10,7 @@ import psutil
 from threadpoolctl import threadpool_info
 
 from benchmarks.common import peer_program
-from service.work import CORES
+from service.runtime.threads import CORES
 
 
 def printed(*command):

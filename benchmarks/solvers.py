@@ -8,11 +8,11 @@ import numpy as np
 from benchmarks.common import duration, peer_program, run_peer, verdict
 from benchmarks.peers.timing import best_time
 from service.regression import fitting
-from service.regression.recipe import Family, Folding, Recipe, Search
-from service.regression.sample import Sample
-from service.regression.selection import cross_validate
+from service.regression.data.training_data import TrainingData
+from service.regression.selection.choice import cross_validate
+from service.regression.spec import Estimator, FitSpec, FoldSpec, Search
+from service.runtime.threads import CORES, parallel_map, use_one_blas_thread
 from service.table import Table
-from service.work import CORES, parallel_map, use_one_blas_thread
 from tests.oracles import kkt, problem
 
 # Rows, columns, the correlation of neighbouring columns, and how many columns matter.
@@ -147,22 +147,25 @@ def ours(X, y, work, curves):
     def run():
         table = Table.of_matrix(names, matrix)
         if work == "least squares":
-            return fitting.fit(Sample.of(table, Recipe("y"), None), Family("ols", None), 0.0, 1)
+            return fitting.fit(
+                TrainingData.of(table, FitSpec("y"), None), Estimator("ols", None), 0.0, 1
+            )
         search = Search(
-            Family.all_of(method, [curves[0][0]] if method == "elastic_net" else []), curves[0][1]
+            Estimator.all_of(method, [curves[0][0]] if method == "elastic_net" else []),
+            curves[0][1],
         )
-        sample = Sample.of(table, Recipe("y"), Folding("loo" if "leave" in work else 10))
-        return fitting.refit(cross_validate(sample, search))
+        data = TrainingData.of(table, FitSpec("y"), FoldSpec("loo" if "leave" in work else 10))
+        return fitting.refit(cross_validate(data, search))
 
     return best_time(run)
 
 
 def save(folder, X, y, kind, curves):
-    frame = Sample.of(
-        Table.of_matrix(["x", "y"], np.column_stack([y, y])), Recipe("y"), Folding(10)
-    ).frame
+    batch = TrainingData.of(
+        Table.of_matrix(["x", "y"], np.column_stack([y, y])), FitSpec("y"), FoldSpec(10)
+    ).in_memory
     folds = np.empty(len(y), np.int32)
-    folds[frame.order] = np.repeat(np.arange(11), np.diff(frame.starts))
+    folds[batch.order] = np.repeat(np.arange(11), np.diff(batch.starts))
     for name, array in (("X", np.ascontiguousarray(X.T)), ("y", y), ("folds", folds)):
         array.tofile(folder / name)
     (folder / "task.json").write_text(json.dumps({"kind": kind, "curves": curves}))

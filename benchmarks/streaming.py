@@ -17,7 +17,7 @@ from benchmarks.common import (
     watching_memory,
 )
 from benchmarks.peers.timing import best_time
-from service.work import CORES
+from service.runtime.threads import CORES
 from tests.server import Server
 
 PARTS, PART_ROWS, COLUMNS = 40, 500_000, 50

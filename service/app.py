@@ -14,7 +14,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from service import __version__
-from service.api import (
+from service.api.context import Context
+from service.api.gateway import Gateway
+from service.api.openapi import describe_api
+from service.api.replies import refuse
+from service.api.routes import (
     datasets,
     fitting,
     health,
@@ -24,15 +28,11 @@ from service.api import (
     models,
     predictions,
 )
-from service.api.context import Context
-from service.api.gateway import Gateway
-from service.api.openapi import describe_api
-from service.api.replies import refuse
 from service.api.telemetry import JsonLines, Telemetry
 from service.jobs.runner import JobRunner
 from service.operations.services import Services
+from service.runtime.threads import use_one_blas_thread
 from service.settings import Settings
-from service.work import use_one_blas_thread
 
 _DESCRIPTION = """\
 Post a table and get back a stored linear model: least squares, ridge, lasso or elastic net, with

@@ -39,3 +39,20 @@ def check_shape(rows: int, columns: int, max_cells: int = MAX_CELLS) -> None:
             f"{rows:,} rows by {columns:,} columns is past the limit of {max_cells:,} cells in "
             "memory. A tall table can be stored with POST /datasets and streamed.",
         )
+
+
+def check_refits(count: int) -> None:
+    if count > MAX_REFITS:
+        raise TooLargeError(
+            "too_many_folds",
+            f"Leave-one-out would refit {count:,} times here; the limit is {MAX_REFITS:,}. "
+            "Use `folds: 10`.",
+        )
+
+
+def body_too_large(max_bytes: int) -> TooLargeError:
+    return TooLargeError(
+        "body_too_large",
+        f"The body, or what it expands to, is past the limit of {max_bytes:,} bytes. Send less, "
+        "or store a large table with POST /datasets.",
+    )

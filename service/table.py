@@ -9,10 +9,11 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-from service.compiled import INDEX, MATRIX, Floats, Ints, kernel
+from service.arrays import Floats, Ints
 from service.errors import InvalidError, listed, shown, suggestion
 from service.limits import LARGEST_NUMBER, MAX_NAME_LENGTH
-from service.work import CORES, parallel_map
+from service.runtime.kernels import INDEX, MATRIX, kernel
+from service.runtime.threads import CORES, parallel_map
 
 Result = TypeVar("Result")
 

@@ -1,7 +1,7 @@
 """A file read and typed in process, as a fit would."""
 
-from service.features.columns import Columns
-from service.features.reading import Conventions, decide_readings
+from service.columns.reading import Conventions, decide_readings
+from service.columns.values import Columns
 from service.formats.files import read_file
 from service.formats.hints import Hints
 

@@ -1,1 +1,1 @@
-"""HTTP, and nothing else."""
+"""HTTP: everything that knows content types, query strings and statuses."""

@@ -10,13 +10,13 @@ from typing import TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request
-from starlette.types import Message
 
 from service.api.context import context_of
-from service.errors import StoppedError, TooLargeError
-from service.operations.capacity import Ticket
-from service.operations.submission import Upload
-from service.work import Work
+from service.api.upload import Upload
+from service.errors import StoppedError
+from service.limits import body_too_large
+from service.runtime.capacity import Ticket
+from service.runtime.work import Work
 
 Result = TypeVar("Result")
 
@@ -53,7 +53,9 @@ async def pieces(request: Request, max_bytes: int) -> AsyncIterator[bytes]:
                 message = await request.receive()
         except TimeoutError:
             raise StoppedError("cancelled", "The body stopped arriving.") from None
-        piece, more = _opened(message)
+        if message["type"] == "http.disconnect":
+            raise StoppedError("cancelled", "The client left.")
+        piece, more = message.get("body", b""), message.get("more_body", False)
         size += len(piece)
         _check_size(size, max_bytes)
         yield piece
@@ -69,16 +71,6 @@ async def receive(request: Request, ticket: Ticket) -> bytes:
         body.write(piece)
         ticket.hold_body(body.tell())
     return body.getvalue()
-
-
-async def receive_small(request: Request) -> bytes:
-    """For a body that is known to be tiny, where the accounting would cost more than it holds."""
-    body, more = b"", True
-    while more:
-        piece, more = _opened(await request.receive())
-        body += piece
-    _check_size(len(body), context_of(request).services.settings.max_body_bytes)
-    return body
 
 
 async def run(
@@ -113,16 +105,6 @@ async def run(
         watcher.cancel()
 
 
-def _opened(message: Message) -> tuple[bytes, bool]:
-    if message["type"] == "http.disconnect":
-        raise StoppedError("cancelled", "The client left.")
-    return message.get("body", b""), message.get("more_body", False)
-
-
 def _check_size(size: int, max_bytes: int) -> None:
     if size > max_bytes:
-        raise TooLargeError(
-            "body_too_large",
-            f"The body is past the limit of {max_bytes:,} bytes. Send less, or store a large table "
-            "with POST /datasets.",
-        )
+        raise body_too_large(max_bytes)

@@ -7,9 +7,9 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from service.api.query import container_of
 from service.api.replies import PROBLEM
-from service.formats import files
-from service.operations.submission import container_of
+from service.api.upload import CSV, FORM, JSON, MEDIA_TYPES
 from service.schemas.base import Problem
 from service.schemas.v2 import V2Error
 
@@ -41,7 +41,7 @@ class Takes:
         self.body, self.options, self.fitting = body, options, fitting
 
     def described(self, schemas: Json) -> Json:
-        content: Json = {files.JSON: {"schema": _reference(self.body)}}
+        content: Json = {JSON: {"schema": _reference(self.body)}}
         parameters = list(_FITTING_HEADERS) if self.fitting else []
         if self.options is not None:
             known = schemas[self.body.__name__]["properties"]
@@ -62,11 +62,9 @@ class Takes:
                 "description": "The table: CSV, Parquet, Arrow or xlsx, gzipped or not."
             }
             form = {"file": part} | {name: _no_default(schema) for name, schema in fields.items()}
-            content |= {media_type: {"schema": BINARY} for media_type in files.MEDIA_TYPES}
-            content[files.CSV] = {"schema": {"type": "string"}, "example": _CSV_EXAMPLE}
-            content[files.FORM] = {
-                "schema": {"type": "object", "properties": form, "required": ["file"]}
-            }
+            content |= {media_type: {"schema": BINARY} for media_type in MEDIA_TYPES}
+            content[CSV] = {"schema": {"type": "string"}, "example": _CSV_EXAMPLE}
+            content[FORM] = {"schema": {"type": "object", "properties": form, "required": ["file"]}}
         return {"requestBody": {"required": True, "content": content}, "parameters": parameters}
 
 
@@ -135,7 +133,7 @@ def _errors(path: str, method: str) -> Json:
         "put": ["400", "413"],
         "delete": ["409"],
     }.get(method, [])
-    media_type, model = (files.JSON, V2Error) if path.startswith("/v2") else (PROBLEM, Problem)
+    media_type, model = (JSON, V2Error) if path.startswith("/v2") else (PROBLEM, Problem)
     content = {media_type: {"schema": _reference(model)}}
     return {
         status: {"description": _MEANINGS[status], "content": content}

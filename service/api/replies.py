@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from service.operations.outcome import Answer
-from service.operations.problems import problem, problem_of
+from service.api.problems import problem, problem_of
+from service.api.upload import JSON
+from service.operations.outcome import Committed
 from service.report.pages import CONTENT_SECURITY_POLICY
 from service.schemas.base import Problem, explain
 from service.schemas.v2 import V2Error
@@ -20,6 +22,20 @@ _ROUTING = {
     404: ("not_found", "There is no such route. /docs lists them."),
     405: ("method_not_allowed", "This route does not take that method. /docs lists those it does."),
 }
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    body: bytes
+    location: str | None = None
+    media_type: str = JSON
+
+    @classmethod
+    def of(cls, committed: Committed, status: int) -> "Answer":
+        if committed.job_id:
+            return cls(202, committed.body, f"/jobs/{committed.job_id}")
+        return cls(status, committed.body, committed.model_id and f"/models/{committed.model_id}")
 
 
 def respond(answer: Answer) -> Response:

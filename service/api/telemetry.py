@@ -18,8 +18,8 @@ from prometheus_client import (
 )
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from service.model.flags import FLAG_CODES
 from service.operations.predict import Scored
-from service.regression.flags import FLAG_CODES
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 

@@ -1,1 +1,1 @@
-"""Steps that are learned on training rows and replayed at prediction."""
+"""Terms that are learned on training rows and replayed at prediction."""

@@ -3,31 +3,22 @@
 Terms are laid out as: plain columns, powers, feature maps, gap indicators, then levels.
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
 
 import msgspec
 import numpy as np
 
-from service.caching import cached_property
-from service.compiled import Codes, Floats, Ints
-from service.features.columns import Columns, Values
-from service.features.levels import MISSING
+from service.arrays import Floats, Ints
+from service.columns.levels import MISSING
+from service.columns.values import Columns, Values
 from service.features.maps import FeatureMap
 from service.features.powers import Powers, monomial_name
+from service.runtime.caching import cached_property
+from service.solver.rows import Rows
 
 MISSING_LABEL = "(missing)"
-
-
-@dataclass(slots=True)
-class Terms:
-    """`matrix[index][:, columns]` holds the dense terms, and `codes` each row's level terms."""
-
-    matrix: Floats
-    index: Ints
-    columns: Ints
-    codes: Codes
-    rounding: Floats | None = None
+# Rows to predict have neither targets nor weights.
+_NONE = np.zeros(0)
 
 
 class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
@@ -58,7 +49,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
 
     @cached_property
     def floors(self) -> Floats:
-        """For each term and then the target, the variation that computing it can leave."""
+        """For each term and then the target, the spread below which it is only rounding."""
         derived = [*(self.powers.floors() if self.powers else ())]
         derived += [each.floor for each in self.maps for _ in range(each.width)]
         floors = np.zeros(self.n_terms + 1)
@@ -73,7 +64,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
     def is_linear(self) -> bool:
         return self.powers is None and not self.maps
 
-    def encode(self, values: Values, index: Ints, gappy: bool, exact: bool = False) -> Terms:
+    def encode(
+        self, values: Values, index: Ints, y: Floats = _NONE, weights: Floats = _NONE,
+        exact: bool = False,
+    ) -> Rows:  # fmt: skip
         """The terms of these rows. Plain columns with no gaps are used where they lie."""
         if self.level_counts:
             known = values.codes[index]
@@ -81,8 +75,9 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
             codes = np.where(known < 0, known, known + starts)
         else:
             codes = np.empty((len(index), 0), dtype=np.int32)
-        if self.is_linear and not gappy and not len(self.gaps):
-            return Terms(values.matrix, index, values.columns[self.plain], codes)
+        if self.is_linear and not values.may_have_gaps and not len(self.gaps):
+            columns = values.columns[self.plain]
+            return Rows(values.matrix, index, columns, codes, self.n_terms, y, weights)
         numbers = values.matrix.take(index, 0).take(values.columns, 1)
         holes = np.isnan(numbers)
         np.copyto(numbers, self.fill, where=holes)
@@ -97,7 +92,8 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
             matrix[:, first:last] = derived.T
             if rounding is not None and lost is not None:
                 rounding[:, first:last] = lost.T
-        return Terms(matrix, np.arange(len(index)), np.arange(self.n_dense), codes, rounding)
+        index, columns = np.arange(len(index)), np.arange(self.n_dense)
+        return Rows(matrix, index, columns, codes, self.n_terms, y, weights, rounding)
 
     def _derive(self, by_column: Floats, count: int, exact: bool) -> tuple[Floats, Floats | None]:
         derived = np.empty((count, by_column.shape[1]))

@@ -5,9 +5,9 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from service.compiled import Floats, Ints
+from service.arrays import Floats, Ints
+from service.columns.values import Columns, Values
 from service.errors import InvalidError, shown
-from service.features.columns import Columns, Values
 
 MapKind = Literal["gaussian", "spline", "cyclic", "log"]
 

@@ -7,8 +7,8 @@ from fractions import Fraction
 import msgspec
 import numpy as np
 
-from service.arithmetic import multiply, two_sum
-from service.compiled import Floats
+from service.arrays import Floats
+from service.solver.linalg.double_double import multiply, two_sum
 
 # The number columns that are multiplied, ascending and with repeats: (0, 0, 2) is x0²·x2.
 Monomial = tuple[int, ...]

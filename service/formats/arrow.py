@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from service.errors import UnreadableError
 from service.formats.header import named_columns
-from service.formats.hints import Hints, expands_too_far
-from service.limits import MAX_CELLS, check_shape
+from service.formats.hints import Hints
+from service.limits import MAX_CELLS, body_too_large, check_shape
+from service.runtime.threads import parallel_map
+from service.runtime.work import claim_memory
 from service.table import Table
-from service.work import claim_memory, parallel_map
 
 FILE_MAGIC, STREAM_MAGIC = b"ARROW1", b"\xff\xff\xff\xff"
 
@@ -113,7 +114,7 @@ def read_arrow(body: pa.Buffer, hints: Hints) -> pa.Table:
     with reading("The Arrow body"):
         sizes = list(decoded_sizes(pa.BufferReader(body)))
         if sum(sizes) > hints.max_bytes:
-            raise expands_too_far(hints.max_bytes)
+            raise body_too_large(hints.max_bytes)
         claim_memory(2 * sum(sizes))
         table = open_arrow(pa.BufferReader(body)).read_all()
         check_shape(table.num_rows, table.num_columns, hints.max_cells)

@@ -12,8 +12,8 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from service.errors import InvalidError, UnreadableError
-from service.formats.hints import expands_too_far
-from service.work import checkpoint
+from service.limits import body_too_large
+from service.runtime.work import checkpoint
 
 GZIP_MAGIC = b"\x1f\x8b"
 
@@ -42,7 +42,7 @@ def gunzipped(file: BinaryIO, max_bytes: int) -> Iterator[bytes]:
         for block in blocks(gzip.GzipFile(fileobj=file)):  # type: ignore[arg-type]
             size += len(block)
             if size > max_bytes:
-                raise expands_too_far(max_bytes)
+                raise body_too_large(max_bytes)
             yield block
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise UnreadableError("unreadable_file", "The gzip data is damaged or cut short.") from None

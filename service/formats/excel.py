@@ -12,11 +12,11 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from service.errors import InvalidError, UnreadableError, listed, shown
 from service.formats.envelope import blocks
 from service.formats.header import find_header, named_columns, unnamed_column
-from service.formats.hints import Hints, expands_too_far
+from service.formats.hints import Hints
 from service.formats.lists import table_of_lists
-from service.limits import check_shape
+from service.limits import body_too_large, check_shape
+from service.runtime.work import checkpoint, claim_memory
 from service.table import Table
-from service.work import checkpoint, claim_memory
 
 MAGIC = b"PK\x03\x04"
 
@@ -104,7 +104,7 @@ def _check_size(body: bytes, hints: Hints) -> None:
     string into every cell that uses it. Both are measured before it starts."""
     with ZipFile(BytesIO(body)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > hints.max_bytes:
-            raise expands_too_far(hints.max_bytes)
+            raise body_too_large(hints.max_bytes)
         parts = [name for name in archive.namelist() if name.lower().endswith(".xml")]
         shared = b"".join(archive.read(name) for name in parts if "sharedstrings" in name.lower())
         lengths = dict(enumerate(map(len, shared.split(b"si>")[1::2])))
@@ -117,7 +117,7 @@ def _check_size(body: bytes, hints: Hints) -> None:
                 text_size += sum(lengths.get(int(at), 0) for at in _SHARED.findall(block))
                 check_shape(height, width, hints.max_bytes // 32)
                 if text_size > hints.max_bytes:
-                    raise expands_too_far(hints.max_bytes)
+                    raise body_too_large(hints.max_bytes)
             claim_memory(_CELL_BYTES * height * width + 3 * text_size)
 
 

@@ -1,4 +1,4 @@
-"""The file formats by media type, and reading any of them."""
+"""The file formats: telling them apart, and reading any of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,23 +9,12 @@ import pyarrow as pa
 
 from service.errors import UnsupportedFormatError
 from service.formats import arrow, excel, parquet
-from service.formats.delimited import open_delimited
+from service.formats.csv.reader import open_delimited
 from service.formats.hints import Hints
-from service.formats.json_body import read_data
+from service.formats.json.body import read_data
 from service.table import Table
 
 Format = Literal["csv", "arrow", "parquet", "xlsx", "json"]
-
-JSON, FORM = "application/json", "multipart/form-data"
-CSV, ARROW = "text/csv", "application/vnd.apache.arrow.stream"
-MEDIA_TYPES: dict[str, Format] = {
-    CSV: "csv",
-    "text/tab-separated-values": "csv",
-    ARROW: "arrow",
-    "application/vnd.apache.arrow.file": "arrow",
-    "application/vnd.apache.parquet": "parquet",
-    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
-}
 
 
 @dataclass(slots=True)
@@ -33,15 +22,6 @@ class Loaded:
     table: Table
     # The line of the file on which a row stands, for formats that have lines.
     line_of: Callable[[int], int | None] = lambda _: None
-
-
-def format_of(media_type: str) -> Format:
-    if media_type not in MEDIA_TYPES:
-        raise UnsupportedFormatError(
-            "unsupported_media_type",
-            f"Set Content-Type to one of {JSON}, {FORM}, {', '.join(MEDIA_TYPES)}.",
-        )
-    return MEDIA_TYPES[media_type]
 
 
 def recognize(head: bytes) -> Format:

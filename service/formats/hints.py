@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from service.caching import cached_property
-from service.errors import TooLargeError
 from service.limits import MAX_CELLS
+from service.runtime.caching import cached_property
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,3 @@ class Hints:
 
     def wants_text(self, name: str) -> bool:
         return bool(self.as_text) and name.casefold() in self._text_names
-
-
-def expands_too_far(max_bytes: int) -> TooLargeError:
-    return TooLargeError(
-        "body_too_large",
-        f"The body expands past the limit of {max_bytes:,} bytes. Send less, or store a large "
-        "table with POST /datasets.",
-    )

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from service.formats.arrow import reading
-from service.formats.hints import Hints, expands_too_far
-from service.limits import check_shape
-from service.work import claim_memory
+from service.formats.hints import Hints
+from service.limits import body_too_large, check_shape
+from service.runtime.work import claim_memory
 
 MAGIC = b"PAR1"
 
@@ -28,7 +28,7 @@ def read_parquet(body: pa.Buffer, hints: Hints) -> pa.Table:
         n_rows = sum(group.num_rows for group in groups)
         check_shape(n_rows, file.metadata.num_columns, hints.max_cells)
         if sum(group.total_byte_size for group in groups) > hints.max_bytes:
-            raise expands_too_far(hints.max_bytes)
+            raise body_too_large(hints.max_bytes)
         claim_memory(16 * n_rows * file.metadata.num_columns)
         return file.read(flat_columns(file.schema_arrow))
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from service.regression.flags import FLAG_CODES
-from service.regression.prediction import Predictions
+from service.model.flags import FLAG_CODES
+from service.model.prediction import Predictions
 
 # Every heading starts with a word of ours, so no caller's text can open a spreadsheet formula.
 CONTRIBUTION = "contribution:"

@@ -11,18 +11,18 @@ from dataclasses import dataclass
 import msgspec
 from sqlalchemy import Connection
 
+from service.api.problems import problem, problem_of
+from service.api.submission import perform_upload
+from service.api.upload import Upload
 from service.errors import StoppedError, UnavailableError
 from service.operations import datasets
-from service.operations.capacity import Ticket
-from service.operations.dispatch import perform
-from service.operations.outcome import Answer, commit
-from service.operations.problems import problem, problem_of
+from service.operations.outcome import Committed, commit
 from service.operations.services import Services
-from service.operations.submission import Upload
+from service.runtime.capacity import Ticket
+from service.runtime.work import Work
 from service.schemas.base import Problem
 from service.storage import blobs, jobs, receipts
 from service.storage.jobs import Lease
-from service.work import Work
 
 MAX_ATTEMPTS = 5
 _TICK_SECONDS = 0.25
@@ -120,8 +120,8 @@ class JobRunner:
         return None
 
     def _perform(self, lease: Lease, work: Work, ticket: Ticket) -> None:
-        def record(connection: Connection, answer: Answer) -> None:
-            if not jobs.finish(connection, lease, "succeeded", answer.body):
+        def record(connection: Connection, committed: Committed) -> None:
+            if not jobs.finish(connection, lease, "succeeded", committed.body):
                 raise StoppedError(
                     "cancelled", "The job was cancelled, or has passed to another worker."
                 )
@@ -131,7 +131,7 @@ class JobRunner:
             upload = msgspec.json.decode(lease.request, type=Upload)
             upload.body = b"".join(blobs.pieces(self._database, lease.id))
             ticket.hold_body(len(upload.body))
-            commit(self._services, perform(self._services, lease.operation, upload), record)
+            commit(self._services, perform_upload(self._services, lease.operation, upload), record)
 
     def _fail(self, lease: Lease, error: Problem) -> None:
         with self._database.writing() as connection:

@@ -11,21 +11,20 @@ from uuid import uuid4
 
 import msgspec
 
-from service.cluster.dask import DaskMapper
+from service.datasets.conversion import as_arrow, to_parquet, write_parquet
+from service.datasets.dask import DaskMapper
+from service.datasets.locations import Stamp, permitted, stamp_parts
+from service.datasets.parts import Contents, PartsSource, survey
 from service.errors import ConflictError, InvalidError, NotFoundError, UnreadableError
-from service.formats import files
-from service.formats.conversion import as_arrow, to_parquet, write_parquet
-from service.formats.envelope import GZIP_MAGIC, Form, blocks, gunzipped
-from service.formats.hints import Hints, expands_too_far
-from service.formats.locations import Stamp, permitted, stamp_parts
-from service.formats.parts import Contents, PartsSource, survey
+from service.formats.envelope import blocks
+from service.formats.files import Format
+from service.formats.hints import Hints
+from service.formats.payload import Payload
 from service.operations.describe import moment, next_offset
 from service.operations.services import Services
-from service.operations.submission import Submission, Upload, options_from_text
-from service.schemas.options import DatasetOptions, FileOptions
+from service.runtime.threads import parallel_map
 from service.schemas.resources import Dataset, DatasetColumn, DatasetPage
 from service.storage import blobs, datasets
-from service.work import claim_memory, parallel_map
 
 # Scratch files and files with no entry are swept once they are too old to be work in progress.
 _ABANDONED_SECONDS = 86_400
@@ -43,34 +42,23 @@ def scratch(services: Services) -> TemporaryDirectory[str]:
     return TemporaryDirectory(prefix="scratch-", dir=_folder(services))
 
 
-def create(services: Services, upload: Upload, body: Path) -> Dataset:
-    """`body` holds the request's body, in a scratch folder."""
-    settings = services.settings
-    hints, parquet = Hints(settings.max_body_bytes), body.with_name("table.parquet")
-    if upload.is_compressed:
-        _gunzip(body, settings.max_dataset_bytes)
-    decimal_hint = None
-    if upload.media_type == files.JSON:
-        if body.stat().st_size > hints.max_bytes:
-            raise expands_too_far(hints.max_bytes)
-        claim_memory(4 * body.stat().st_size)
-        whole = msgspec.structs.replace(upload, content_encoding="", body=body.read_bytes())
-        submission = Submission.of(whole, DatasetOptions, hints.max_bytes)
-        if submission.options.uri is not None and submission.has_table:
+def store_file(services: Services, upload: Path, kind: Format, sheet: str | None) -> Dataset:
+    """`upload` lies in a scratch folder."""
+    parquet = upload.with_name("table.parquet")
+    hints = Hints(services.settings.max_body_bytes, sheet=sheet)
+    return _store(services, parquet, to_parquet(upload, kind, hints, parquet))
+
+
+def store_or_register(services: Services, uri: str | None, payload: Payload) -> Dataset:
+    if uri is not None:
+        if payload:
             raise InvalidError("invalid_body", "Give `uri` or a table, not both.")
-        if submission.options.uri is not None:
-            return _register(services, submission.options.uri)
-        write_parquet(
-            [as_arrow(submission.table(hints, "y" if "y" in submission.fields else None))], parquet
-        )
-    else:
-        kind, fields = _unwrap(upload, body, settings.max_dataset_bytes)
-        sheet = options_from_text(fields, FileOptions).sheet
-        decimal_hint = to_parquet(body, kind, Hints(hints.max_bytes, sheet=sheet), parquet)
-    contents = survey(str(parquet), Contents.of(str(parquet), [""], decimal_hint), hints)
-    dataset_id = f"d_{uuid4().hex}"
-    _install(parquet, _path(services, dataset_id))
-    return _add(services, dataset_id, Manifest(contents))
+        return _register(services, uri)
+    hints = Hints(services.settings.max_body_bytes)
+    table = payload.table(hints, "y" if "y" in payload.fields else None)
+    with scratch(services) as folder:
+        write_parquet([as_arrow(table)], parquet := Path(folder, "table.parquet"))
+        return _store(services, parquet, None)
 
 
 def open_dataset(services: Services, dataset_id: str, hints: Hints) -> PartsSource:
@@ -130,6 +118,14 @@ def sweep(services: Services) -> None:
                     path.unlink()
 
 
+def _store(services: Services, parquet: Path, decimal_hint: str | None) -> Dataset:
+    contents = Contents.of(str(parquet), [""], decimal_hint)
+    contents = survey(str(parquet), contents, Hints(services.settings.max_body_bytes))
+    dataset_id = f"d_{uuid4().hex}"
+    _install(parquet, _path(services, dataset_id))
+    return _add(services, dataset_id, Manifest(contents))
+
+
 def _register(services: Services, given: str) -> Dataset:
     roots = services.settings.data_roots
     uri = permitted(given, roots)
@@ -178,33 +174,6 @@ def _local_copy(services: Services, dataset_id: str) -> Path:
                 )
             _install(copy, path)
     return path
-
-
-def _unwrap(
-    upload: Upload, body: Path, max_bytes: int
-) -> tuple[files.Format, list[tuple[str, str]]]:
-    """Leave the bare file at `body`; return its format and the options that came with it."""
-    if upload.media_type != files.FORM:
-        return files.format_of(upload.media_type), upload.query
-    part = body.with_name("part")
-    with body.open("rb") as file, part.open("wb") as sink:
-        form = Form(sink).read(upload.content_type, blocks(file))
-    part.replace(body)
-    if _head(body).startswith(GZIP_MAGIC):
-        _gunzip(body, max_bytes)
-    return files.recognize(_head(body)), [*upload.query, *form.fields]
-
-
-def _gunzip(path: Path, max_bytes: int) -> None:
-    # Real tables shrink about tenfold. Without this a few megabytes could fill the disk.
-    limit = min(max_bytes, max(1 << 28, 200 * path.stat().st_size))
-    with path.open("rb") as file:
-        _write(path.with_name("inflated"), gunzipped(file, limit)).replace(path)
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(64)
 
 
 def _write(path: Path, pieces: Iterable[bytes]) -> Path:

@@ -6,11 +6,12 @@ from math import sqrt
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from service.compiled import Floats, Ints
-from service.features.levels import MISSING
-from service.regression.model import Finding, Metrics, Model
+from service.arrays import Floats, Ints
+from service.columns.levels import MISSING
+from service.model.model import Finding, Metrics, Model
 from service.schemas import models as replies
 from service.storage.models import Label
+from service.storage.summary import Summary
 
 _PLAIN_NUMBER = replies.ColumnReading(type="number")
 
@@ -45,7 +46,7 @@ def describe(model: Model, label: Label) -> replies.Model:
             coefficients=by_term(model.slopes * model.std),
         ),
         normalization=replies.Normalization(mean=by_term(model.centre), std=by_term(model.std)),
-        metrics=metrics(model),
+        metrics=_metrics(model.train, model.test),
         convergence=replies.Convergence(converged=True, kkt_residual=model.kkt_residual),
         findings=list(map(finding, model.findings)),
         cv=_cv(model),
@@ -53,15 +54,29 @@ def describe(model: Model, label: Label) -> replies.Model:
     )
 
 
-def metrics(model: Model) -> replies.Metrics:
+def list_entry(label: Label, summary: Summary, aliases: list[str]) -> replies.ModelEntry:
+    return replies.ModelEntry(
+        model_id=label.model_id,
+        name=label.name,
+        version=label.version,
+        created_at=moment(label.created_at),
+        aliases=aliases,
+        method=summary.method,
+        alpha=summary.alpha,
+        target=summary.target,
+        n_terms=summary.n_terms,
+        metrics=_metrics(summary.train, summary.test),
+        finding_codes=summary.finding_codes,
+    )
+
+
+def _metrics(train: Metrics, test: Metrics | None) -> replies.Metrics:
     def scores(found: Metrics) -> replies.Scores:
         return replies.Scores(
             n=found.n, mse=found.mse, rmse=sqrt(found.mse), mae=found.mae, r2=found.r2
         )
 
-    return replies.Metrics(
-        train=scores(model.train), test=scores(model.test) if model.test else None
-    )
+    return replies.Metrics(train=scores(train), test=scores(test) if test else None)
 
 
 def finding(found: Finding) -> replies.Finding:
@@ -78,11 +93,11 @@ def next_offset(offset: int, limit: int, total: int) -> int | None:
 
 def _columns(model: Model) -> dict[str, replies.ColumnReading]:
     columns = dict.fromkeys(model.feature_names, _PLAIN_NUMBER)
-    spans = dict(zip(model.columns.categories, model.encoder.level_spans, strict=False))
+    ranges = dict(zip(model.columns.categories, model.encoder.level_spans, strict=False))
     for name, reading in model.readings.items():
-        span = spans.get(name, slice(0, 0))
+        folds = ranges.get(name, slice(0, 0))
         references = [
-            model.term_names[term] for term in model.references if span.start <= term < span.stop
+            model.term_names[term] for term in model.references if folds.start <= term < folds.stop
         ]
         columns[name] = replies.ColumnReading(
             type=reading.kind,

@@ -7,49 +7,51 @@ from typing import Any
 import msgspec
 
 from service.operations.outcome import Outcome
-from service.operations.recipes import folding_of, search_of
+from service.operations.specs import fold_spec_of, search_of
 from service.regression.bias_variance import Decomposition, decompose
+from service.regression.data.training_data import TrainingData
 from service.regression.learning_curve import learning_curves
-from service.regression.recipe import Recipe
-from service.regression.resampling import IN_MEMORY, Setting, Sweep, settle
-from service.regression.sample import Sample
+from service.regression.resampling import IN_MEMORY, Sweep, choose_sweeps
+from service.regression.spec import Candidate, FitSpec
 from service.report import diagnostics
+from service.runtime.work import stage
 from service.schemas import results
 from service.schemas.options import BiasVarianceOptions, LearningCurveOptions, SweepOptions
 from service.table import Source
-from service.work import stage
 
 # Resampling would mix past and future, so the latest rows are held out unless others are.
 _FORWARD_HOLDOUT = 0.25
 
 
-def learning_curve(source: Source, recipe: Recipe, options: LearningCurveOptions) -> Outcome:
-    has_holdout = recipe.test_fraction is not None or recipe.test_from is not None
+def learning_curve(source: Source, spec: FitSpec, options: LearningCurveOptions) -> Outcome:
+    has_holdout = spec.test_fraction is not None or spec.test_from is not None
     needs_folds = not has_holdout or options.fold_column is not None
-    sample = Sample.of(source, recipe, folding_of(options) if needs_folds else None)
-    sweeps = _sweeps(source, sample, options)
+    data = TrainingData.of(source, spec, fold_spec_of(options) if needs_folds else None)
+    sweeps = _sweeps(source, data, options)
     with stage(0.2, 0.99):
-        found = learning_curves(sample, sweeps, options.sizes)
+        found = learning_curves(data, sweeps, options.sizes)
     entries = [
-        results.Learning(**_setting(setting), train_mse=train.tolist(), test_mse=test.tolist())
-        for setting, train, test in zip(
-            found.settings, found.train_mse, found.test_mse, strict=True
+        results.Learning(**_candidate(candidate), train_mse=train.tolist(), test_mse=test.tolist())
+        for candidate, train, test in zip(
+            found.candidates, found.train_mse, found.test_mse, strict=True
         )
     ]
     best = entries[found.test_mse[:, found.sizes.index(max(found.sizes))].argmin()]
     result = results.LearningCurve(
         **dict(best), sizes=found.sizes, curve=_as_asked(entries, options)
     )
-    return Outcome(200, lambda _: result)
+    return Outcome(lambda _: result)
 
 
-def bias_variance(source: Source, recipe: Recipe, options: BiasVarianceOptions) -> Outcome:
-    if recipe.time_column is not None and recipe.test_from is None:
-        recipe = replace(recipe, test_fraction=recipe.test_fraction or _FORWARD_HOLDOUT)
-    sample = Sample.of(source, recipe, None if options.fold_column is None else folding_of(options))
-    sweeps = _sweeps(source, sample, options)
+def bias_variance(source: Source, spec: FitSpec, options: BiasVarianceOptions) -> Outcome:
+    if spec.time_column is not None and spec.test_from is None:
+        spec = replace(spec, test_fraction=spec.test_fraction or _FORWARD_HOLDOUT)
+    data = TrainingData.of(
+        source, spec, None if options.fold_column is None else fold_spec_of(options)
+    )
+    sweeps = _sweeps(source, data, options)
     with stage(0.2, 0.99):
-        found = decompose(sample, sweeps, options.resamples, options.sample_size)
+        found = decompose(data, sweeps, options.resamples, options.sample_size)
     best = min(found, key=lambda each: each.variance + each.bias2_plus_noise)
     spread = best.spread
     result = results.BiasVariance(
@@ -63,19 +65,19 @@ def bias_variance(source: Source, recipe: Recipe, options: BiasVarianceOptions) 
         },
         curve=_as_asked(list(map(_decomposition, found)), options),
     )
-    return Outcome(200, lambda _: result)
+    return Outcome(lambda _: result)
 
 
-def _sweeps(source: Source, sample: Sample, options: SweepOptions) -> list[Sweep]:
-    sample.load(IN_MEMORY)
+def _sweeps(source: Source, data: TrainingData, options: SweepOptions) -> list[Sweep]:
+    data.load(IN_MEMORY)
     search = search_of(
         options, options.alphas if options.alpha is None else [options.alpha], options.degrees
     )
     with stage(0, 0.2):
-        return settle(source, sample.recipe, folding_of(options), search)
+        return choose_sweeps(source, data.spec, fold_spec_of(options), search)
 
 
-def _as_asked(entries: Sequence[results.Setting], options: SweepOptions) -> list[Any] | None:
+def _as_asked(entries: Sequence[results.Candidate], options: SweepOptions) -> list[Any] | None:
     """A sweep's entries in the caller's order."""
     if options.alphas is not None:
         return [next(each for each in entries if each.alpha == alpha) for alpha in options.alphas]
@@ -86,19 +88,19 @@ def _as_asked(entries: Sequence[results.Setting], options: SweepOptions) -> list
     return None
 
 
-def _setting(setting: Setting) -> dict[str, Any]:
-    family = setting.family
+def _candidate(candidate: Candidate) -> dict[str, Any]:
+    estimator = candidate.estimator
     return {
-        "method": family.method,
-        "l1_ratio": family.l1_ratio,
-        "degree": setting.degree,
-        "alpha": setting.alpha,
+        "method": estimator.method,
+        "l1_ratio": estimator.l1_ratio,
+        "degree": candidate.degree,
+        "alpha": candidate.alpha,
     }
 
 
 def _decomposition(found: Decomposition) -> results.Decomposition:
     return results.Decomposition(
-        **_setting(found.setting),
+        **_candidate(found.candidate),
         mse=found.variance + found.bias2_plus_noise,
         variance=found.variance,
         bias2_plus_noise=found.bias2_plus_noise,

@@ -2,41 +2,44 @@
 
 import numpy as np
 
-from service.compiled import Ints
+from service.arrays import Ints
 from service.errors import TooLargeError
+from service.features.raw_units import RawUnits
 from service.limits import MAX_PATH_CELLS
 from service.operations import describe
 from service.operations.outcome import Outcome, stored
-from service.operations.recipes import folding_of, search_of
-from service.regression import findings, fitting
-from service.regression.raw_units import RawUnits
-from service.regression.recipe import Recipe
-from service.regression.sample import Sample
-from service.regression.selection import Choice, Validation, cross_validate
+from service.operations.specs import fold_spec_of, search_of
+from service.regression import fitting
+from service.regression.data.training_data import TrainingData
+from service.regression.estimation.predictors import seen_terms
+from service.regression.findings import checks
+from service.regression.selection import choice as selection
+from service.regression.selection.choice import Choice, CrossValidation
+from service.regression.spec import FitSpec
+from service.runtime.work import stage
 from service.schemas import results
 from service.schemas.options import CvOptions, FitOptions
 from service.table import Source
-from service.work import stage
 
 
-def fit(source: Source, recipe: Recipe, options: FitOptions) -> Outcome:
+def fit(source: Source, spec: FitSpec, options: FitOptions) -> Outcome:
     search = search_of(options, None, n_alphas=options.n_alphas, selection=options.selection)
     is_settled = options.method == "ols" or options.alpha is not None
     with stage(0, 0.1):
-        sample = Sample.of(source, recipe, None if is_settled else folding_of(options))
+        data = TrainingData.of(source, spec, None if is_settled else fold_spec_of(options))
     if is_settled:
         with stage(0.1, 0.99):
             return stored(
-                fitting.fit(sample, search.families[0], options.alpha or 0.0, search.degrees[0]),
+                fitting.fit(data, search.estimators[0], options.alpha or 0.0, search.degrees[0]),
                 options.name,
             )
     with stage(0.1, 0.75):
-        validation = cross_validate(sample, search)
+        cv = selection.cross_validate(data, search)
     with stage(0.75, 0.99):
-        return stored(fitting.refit(validation), options.name)
+        return stored(fitting.refit(cv), options.name)
 
 
-def cv(source: Source, recipe: Recipe, options: CvOptions) -> Outcome:
+def cross_validate(source: Source, spec: FitSpec, options: CvOptions) -> Outcome:
     search = search_of(
         options,
         options.alphas,
@@ -46,54 +49,52 @@ def cv(source: Source, recipe: Recipe, options: CvOptions) -> Outcome:
         options.selection,
     )
     with stage(0, 0.1):
-        sample = Sample.of(source, recipe, folding_of(options))
+        data = TrainingData.of(source, spec, fold_spec_of(options))
     with stage(0.1, 0.75):
-        validation = cross_validate(sample, search)
+        cv = selection.cross_validate(data, search)
     if options.include_path:
-        _check_path_size(validation)
+        _check_path_size(cv)
     with stage(0.75, 0.99):
-        model = fitting.refit(validation) if options.refit else None
-    found = (
-        model.findings
-        if model
-        else [*findings.about_choice(validation.chosen), *findings.about_table(sample)]
-    )
+        model = fitting.refit(cv) if options.refit else None
+    found = model.findings if model else checks.of_search(cv)
     result = results.CvResult(
-        curves=[_curve(choice, options) for choice in validation.lowest],
-        best=_choice(validation.best),
-        one_se=_choice(validation.one_se),
-        folds=_folds(validation.chosen),
+        curves=[_curve(choice, options) for choice in cv.lowest],
+        best=_choice(cv.best),
+        one_se=_choice(cv.one_se),
+        folds=_folds(cv.chosen),
         findings=list(map(describe.finding, found)),
         model=None,
     )
     return Outcome(
-        200, lambda described: result.model_copy(update={"model": described}), model, options.name
+        lambda described: result.model_copy(update={"model": described}), model, options.name
     )
 
 
 def _curve(choice: Choice, options: CvOptions) -> results.Curve:
     curve = choice.curve
     steps = np.arange(len(curve.alphas))
-    if options.alphas is not None and curve.family.method != "ols":
+    if options.alphas is not None and curve.estimator.has_penalty:
         steps = np.searchsorted(-curve.alphas, -np.array(options.alphas))
     return results.Curve(
-        method=curve.family.method,
-        l1_ratio=curve.family.l1_ratio,
-        degree=curve.degree,
+        method=curve.estimator.method,
+        l1_ratio=curve.estimator.l1_ratio,
+        degree=choice.degree,
         alphas=curve.alphas[steps].tolist(),
-        mean_mse=curve.mean_mse[steps].tolist(),
-        se_mse=curve.se_mse[steps].tolist(),
-        train_mse=curve.train_mse[steps].tolist(),
+        mean_mse=curve.mean_loss[steps].tolist(),
+        se_mse=curve.se_loss[steps].tolist(),
+        train_mse=curve.train_loss[steps].tolist(),
         nonzero=np.count_nonzero(curve.path.coefficients, axis=1)[steps].tolist(),
         path=_path(choice, steps) if options.include_path else None,
     )
 
 
 def _path(choice: Choice, steps: Ints) -> dict[str, list[float | None]]:
-    whole, columns = choice.study.whole, choice.study.sample.columns
-    encoder, seen = whole.design.lens.encoder, whole.seen_terms
-    raw = RawUnits(encoder).of_path(choice.curve.path[steps], whole.problem.scaling)
-    names = encoder.term_names(columns)
+    scaling, design = choice.fitter.scaling, choice.fitter.design
+    encoder, columns, names = design.encoder, design.columns, design.term_names()
+    raw, seen = (
+        RawUnits(encoder).of_path(choice.curve.path[steps], scaling),
+        seen_terms(encoder, scaling),
+    )
     return {
         names[term]: raw[term].tolist()
         for term in encoder.display_order(columns).tolist()
@@ -101,10 +102,8 @@ def _path(choice: Choice, steps: Ints) -> dict[str, list[float | None]]:
     }
 
 
-def _check_path_size(validation: Validation) -> None:
-    size = sum(
-        len(each.curve.alphas) * each.study.whole.problem.n_terms for each in validation.lowest
-    )
+def _check_path_size(cv: CrossValidation) -> None:
+    size = sum(len(each.curve.alphas) * each.fitter.design.encoder.n_terms for each in cv.lowest)
     if size > MAX_PATH_CELLS:
         raise TooLargeError(
             "path_too_large",
@@ -116,23 +115,26 @@ def _check_path_size(validation: Validation) -> None:
 def _choice(choice: Choice) -> results.Choice:
     curve = choice.curve
     return results.Choice(
-        method=curve.family.method,
-        l1_ratio=curve.family.l1_ratio,
-        degree=curve.degree,
+        method=curve.estimator.method,
+        l1_ratio=curve.estimator.l1_ratio,
+        degree=choice.degree,
         alpha=choice.alpha,
-        mean_mse=choice.mean_mse,
-        se_mse=choice.se_mse,
+        mean_mse=choice.mean_loss,
+        se_mse=choice.se_loss,
     )
 
 
 def _folds(choice: Choice) -> list[results.Fold]:
-    sample, cells = choice.study.sample, choice.study.test_cells
-    rows = sample.cell_rows[:-1]
-    trained = np.cumsum(rows) - rows if sample.partition.forward else rows.sum() - rows
-    errors = choice.curve.fold_errors[:, choice.step] / choice.curve.fold_weights
+    data = choice.fitter.data
+    rows = data.fold_rows[:-1]
+    trained = np.cumsum(rows) - rows if data.splits.forward else rows.sum() - rows
+    errors = choice.curve.fold_losses[:, choice.step] / choice.curve.fold_weights
     return [
         results.Fold(n_train=n_train, n_test=n_test, mse=mse)
         for n_train, n_test, mse in zip(
-            trained[cells].tolist(), rows[cells].tolist(), errors.tolist(), strict=True
+            trained[data.test_folds].tolist(),
+            rows[data.test_folds].tolist(),
+            errors.tolist(),
+            strict=True,
         )
     ]

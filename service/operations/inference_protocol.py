@@ -3,10 +3,11 @@
 import numpy as np
 
 from service.errors import InvalidError, shown
-from service.formats import json_body, scores
+from service.formats import scores
+from service.formats.json import body as json_body
 from service.formats.tensors import Tensor, table_of_tensors
 from service.operations import predict
-from service.operations.registry import Served
+from service.operations.registry import LoadedModel
 from service.operations.services import Services
 from service.schemas import v2
 from service.schemas.base import validate
@@ -16,8 +17,8 @@ from service.storage import models
 _PARAMETERS = ("strict", "interval", "decimal", "date_order")
 
 
-def metadata(services: Services, served: Served) -> v2.V2Model:
-    label, columns = served.label, served.predictor.model.columns
+def metadata(services: Services, loaded: LoadedModel) -> v2.V2Model:
+    label, columns = loaded.label, loaded.predictor.model.columns
     with services.database.reading() as connection:
         versions = models.page(connection, label.name, 1000, 0)[0] if label.name else []
     datatypes = {"number": "FP64", "boolean": "BOOL"}
@@ -36,7 +37,7 @@ def metadata(services: Services, served: Served) -> v2.V2Model:
 
 
 def infer(
-    services: Services, served: Served, body: bytes, json_length: int | None
+    services: Services, loaded: LoadedModel, body: bytes, json_length: int | None
 ) -> predict.Scored:
     """With the binary data extension, the first `json_length` bytes are JSON and tensors follow."""
     fields = json_body.split_fields(body[:json_length])
@@ -44,13 +45,13 @@ def infer(
     given = {
         name: value for name, value in (request.parameters or {}).items() if name in _PARAMETERS
     }
-    label, model = served.label, served.predictor.model
+    label, model = loaded.label, loaded.predictor.model
     options = validate(PredictOptions, {"model_id": label.model_id, **given})
     tensors = _tensors(request, b"" if json_length is None else body[json_length:])
     table = table_of_tensors(
-        tensors, model.feature_names, predict.hints_for(services, served, options)
+        tensors, model.feature_names, predict.hints_for(services, loaded, options)
     )
-    found = predict.predict_table(served, table, options)
+    found = predict.predict_table(loaded, table, options)
     columns, counts = (
         scores.score_columns(found, model.feature_names, model.baseline),
         found.flags.counts,

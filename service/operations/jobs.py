@@ -7,25 +7,24 @@ import msgspec
 from service.errors import BusyError
 from service.formats.envelope import blocks
 from service.operations.describe import moment
-from service.operations.dispatch import open_request
-from service.operations.outcome import Answer, Recorder, as_json
+from service.operations.outcome import Committed, Recorder, as_json
 from service.operations.services import Services
-from service.operations.submission import Upload
 from service.schemas.resources import Accepted, Job
 from service.storage import jobs
 
 
-def submit(services: Services, name: str, upload: Upload, record: Recorder | None) -> Answer:
-    open_request(services, name, upload)  # Wrong options are refused now, not later.
-    request = msgspec.json.encode(msgspec.structs.replace(upload, body=b""))
+def submit(
+    services: Services, name: str, request: bytes, body: bytes, record: Recorder | None
+) -> Committed:
+    """`request` is whatever the runner needs, beside the body, to run operation `name`."""
     with services.database.writing() as connection:
         if jobs.count_unfinished(connection) >= services.settings.max_queued_jobs:
             raise BusyError("too_many_jobs", "Too many jobs are waiting. Try again shortly.")
-        job_id = jobs.add(connection, name, request, blocks(BytesIO(upload.body)))
-        answer = Answer(202, as_json(Accepted(job_id=job_id)), f"/jobs/{job_id}")
+        job_id = jobs.add(connection, name, request, blocks(BytesIO(body)))
+        committed = Committed(as_json(Accepted(job_id=job_id)), job_id=job_id)
         if record is not None:
-            record(connection, answer)
-    return answer
+            record(connection, committed)
+    return committed
 
 
 def read(services: Services, job_id: str) -> bytes:

@@ -1,33 +1,21 @@
 """Listing, reading, deleting, aliasing, exporting and importing models."""
 
-import msgspec
-
-from service.formats.json_body import split_fields
+from service.formats.json.body import split_fields
+from service.model.validation import validate_model
 from service.operations import describe
 from service.operations.outcome import Outcome, stored
 from service.operations.services import Services
-from service.operations.submission import Upload, inflated, options_from_text
-from service.regression.soundness import check_sound
 from service.report.pages import report_page
+from service.runtime.work import claim_memory
 from service.schemas import models as replies
-from service.schemas.options import NameOptions
-from service.storage import document, models
-from service.work import claim_memory
+from service.storage import document, models, summary
 
 
 def page(services: Services, name: str | None, limit: int, offset: int) -> replies.ModelPage:
     with services.database.reading() as connection:
         rows, total = models.page(connection, name, limit, offset)
     entries = [
-        replies.ModelEntry(
-            model_id=label.model_id,
-            name=label.name,
-            version=label.version,
-            created_at=describe.moment(label.created_at),
-            aliases=aliases,
-            **msgspec.json.decode(summary),
-        )
-        for label, summary, aliases in rows
+        describe.list_entry(label, summary.load(kept), aliases) for label, kept, aliases in rows
     ]
     return replies.ModelPage(
         models=entries, total=total, next_offset=describe.next_offset(offset, limit, total)
@@ -35,14 +23,14 @@ def page(services: Services, name: str | None, limit: int, offset: int) -> repli
 
 
 def read(services: Services, reference: str) -> replies.Model:
-    served = services.registry.get(reference, fresh=True)
-    return describe.describe(served.predictor.model, served.label)
+    loaded = services.registry.get(reference, fresh=True)
+    return describe.describe(loaded.predictor.model, loaded.label)
 
 
 def report(services: Services, reference: str) -> str:
-    served = services.registry.get(reference, fresh=True)
-    model = served.predictor.model
-    return report_page(model, describe.describe(model, served.label).model_dump())
+    loaded = services.registry.get(reference, fresh=True)
+    model = loaded.predictor.model
+    return report_page(model, describe.describe(model, loaded.label).model_dump())
 
 
 def delete(services: Services, reference: str) -> None:
@@ -69,15 +57,9 @@ def export(services: Services, reference: str) -> bytes:
         return models.document(connection, models.resolve(connection, reference).model_id)
 
 
-def import_model(services: Services, upload: Upload) -> Outcome:
-    name = options_from_text(upload.query, NameOptions).name
-    body = (
-        inflated(upload.body, services.settings.max_body_bytes)
-        if upload.is_compressed
-        else upload.body
-    )
+def import_model(body: bytes, name: str | None) -> Outcome:
     claim_memory(16 * len(body))
     split_fields(body)  # Tells what is not JSON from what is not a model.
     model = document.load(body)
-    check_sound(model)
+    validate_model(model)
     return stored(model, name)

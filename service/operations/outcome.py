@@ -3,33 +3,32 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import msgspec
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
+from service.model.model import Model
 from service.operations import describe
 from service.operations.services import Services
-from service.regression.model import Model
+from service.runtime.work import checkpoint
 from service.schemas import models as replies
-from service.storage import document, models
-from service.work import checkpoint
+from service.storage import document, models, summary
 
 
 @dataclass(frozen=True)
-class Answer:
-    status: int
+class Committed:
+    """A reply as JSON, and the model or the job that was stored with it."""
+
     body: bytes
-    location: str | None = None
-    media_type: str = "application/json"
+    model_id: str | None = None
+    job_id: str | None = None
 
 
 # Called inside the transaction that stores the model. Raising there stores nothing.
-Recorder = Callable[[Connection, Answer], None]
+Recorder = Callable[[Connection, Committed], None]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    status: int
     # Makes the reply, given the stored model's own.
     reply: Callable[[replies.Model | None], BaseModel]
     model: Model | None = None
@@ -41,41 +40,27 @@ def stored(model: Model, name: str | None) -> Outcome:
         assert described is not None
         return described
 
-    return Outcome(201, reply, model, name)
+    return Outcome(reply, model, name)
 
 
-def commit(services: Services, outcome: Outcome, record: Recorder | None) -> Answer:
+def commit(services: Services, outcome: Outcome, record: Recorder | None) -> Committed:
     checkpoint()
     model = outcome.model
     if model is None and record is None:
-        return Answer(outcome.status, as_json(outcome.reply(None)))
-    stored_as = None if model is None else (_summary(model), document.dump(model))
+        return Committed(as_json(outcome.reply(None)))
+    stored_as = None if model is None else (summary.dump(model), document.dump(model))
     with services.database.writing() as connection:
-        described = location = None
+        described = model_id = None
         if model is not None and stored_as is not None:
             label = models.add(connection, outcome.name, *stored_as)
-            described, location = describe.describe(model, label), f"/models/{label.model_id}"
-        answer = Answer(outcome.status, as_json(outcome.reply(described)), location)
+            described, model_id = describe.describe(model, label), label.model_id
+        committed = Committed(as_json(outcome.reply(described)), model_id)
         if record is not None:
-            record(connection, answer)
+            record(connection, committed)
     if outcome.name is not None:
         services.registry.forget_references()
-    return answer
+    return committed
 
 
 def as_json(reply: BaseModel) -> bytes:
     return reply.__pydantic_serializer__.to_json(reply)
-
-
-def _summary(model: Model) -> bytes:
-    """What a list shows, so that listing never loads a model."""
-    return msgspec.json.encode(
-        {
-            "method": model.method,
-            "alpha": model.alpha,
-            "target": model.target,
-            "n_terms": len(model.slopes),
-            "metrics": describe.metrics(model).model_dump(),
-            "finding_codes": [finding.code for finding in model.findings],
-        }
-    )

@@ -5,24 +5,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import msgspec
 import pyarrow as pa
 
-from service.features.reading import Conventions
-from service.formats import files, scores
+from service.columns.reading import Conventions
+from service.formats import scores
 from service.formats.hints import Hints
+from service.formats.payload import Payload
 from service.limits import MAX_FLAGS
+from service.model.flags import Flag
+from service.model.prediction import Predictions, PredictSpec
 from service.operations.datasets import open_dataset
-from service.operations.recipes import refuse_second_table
-from service.operations.registry import Served
+from service.operations.registry import LoadedModel
 from service.operations.services import Services
-from service.operations.submission import Submission
-from service.regression.flags import Flag
-from service.regression.prediction import Predictions, Question
+from service.operations.specs import refuse_second_table
 from service.schemas.options import PredictOptions
 from service.table import Table, find_columns
+
+ReplyFormat = Literal["json", "csv", "arrow"]
 
 _BATCH_ROWS = 1 << 16
 
@@ -37,21 +39,23 @@ class Scored:
 
 
 def predict(
-    services: Services, submission: Submission[PredictOptions], served: Served, media_type: str
+    services: Services,
+    loaded: LoadedModel,
+    options: PredictOptions,
+    payload: Payload,
+    reply_format: ReplyFormat,
 ) -> Scored:
-    options, model = submission.options, served.predictor.model
-    hints = hints_for(services, served, options)
+    model = loaded.predictor.model
+    hints = hints_for(services, loaded, options)
     if options.dataset_id is not None:
-        refuse_second_table(submission.has_table)
-        return _of_dataset(services, served, options, hints, media_type)
-    with submission.placing_errors():
-        found = predict_table(
-            served, submission.table(hints, features=model.feature_names), options
-        )
+        refuse_second_table(payload)
+        return _of_dataset(services, loaded, options, hints, reply_format)
+    with payload.placing_errors():
+        found = predict_table(loaded, payload.table(hints, features=model.feature_names), options)
     n_rows, counts = len(found.values), found.flags.counts
-    rest = _heading(served, options, found.flags.first, counts)
+    rest = _heading(loaded, options, found.flags.first, counts)
     if (
-        media_type == files.JSON
+        reply_format == "json"
         and not (options.interval or options.explain)
         and n_rows <= _BATCH_ROWS
     ):
@@ -59,11 +63,11 @@ def predict(
         return Scored(msgspec.json.encode(rest), n_rows, counts)
     batch = scores.score_batch(found, model.feature_names, model.baseline)
     pieces = [batch.slice(start, _BATCH_ROWS) for start in range(0, max(n_rows, 1), _BATCH_ROWS)]
-    return Scored(b"".join(_written(lambda: pieces, rest, media_type)), n_rows, counts)
+    return Scored(b"".join(_written(lambda: pieces, rest, reply_format)), n_rows, counts)
 
 
-def hints_for(services: Services, served: Served, options: PredictOptions) -> Hints:
-    columns = served.predictor.model.columns
+def hints_for(services: Services, loaded: LoadedModel, options: PredictOptions) -> Hints:
+    columns = loaded.predictor.model.columns
     return Hints(
         services.settings.max_body_bytes,
         columns.names,
@@ -73,33 +77,37 @@ def hints_for(services: Services, served: Served, options: PredictOptions) -> Hi
     )
 
 
-def predict_table(served: Served, table: Table, options: PredictOptions) -> Predictions:
-    question = _question(options)
-    return served.predictor.predict(
-        table, question, served.predictor.spellings(table, question.conventions)
+def predict_table(loaded: LoadedModel, table: Table, options: PredictOptions) -> Predictions:
+    spec = _spec(options)
+    return loaded.predictor.predict(
+        table, spec, loaded.predictor.spellings(table, spec.conventions)
     )
 
 
 def _of_dataset(
-    services: Services, served: Served, options: PredictOptions, hints: Hints, media_type: str
+    services: Services,
+    loaded: LoadedModel,
+    options: PredictOptions,
+    hints: Hints,
+    reply_format: ReplyFormat,
 ) -> Scored:
     """Scored onto disk first, so that a bad row late in the table is still a clear refusal."""
     assert options.dataset_id is not None
-    source, predictor, question = (
+    source, predictor, spec = (
         open_dataset(services, options.dataset_id, hints),
-        served.predictor,
-        _question(options),
+        loaded.predictor,
+        _spec(options),
     )
     names, spellings = (
         predictor.model.feature_names,
-        predictor.spellings(source, question.conventions),
+        predictor.spellings(source, spec.conventions),
     )
     flags: list[Flag] = []
     counts: Counter[str] = Counter()
 
     def scored() -> Iterator[pa.RecordBatch]:
         for table in source.batches(find_columns(names, source.names)):
-            found = predictor.predict(table, question, spellings)
+            found = predictor.predict(table, spec, spellings)
             flags.extend(found.flags.first[: MAX_FLAGS - len(flags)])
             counts.update(found.flags.counts)
             yield scores.score_batch(found, names, predictor.model.baseline)
@@ -109,7 +117,7 @@ def _of_dataset(
             spool.writelines(scores.as_arrow(scored))
             yield b""
             yield from _written(
-                partial(_read_back, spool), _heading(served, options, flags, counts), media_type
+                partial(_read_back, spool), _heading(loaded, options, flags, counts), reply_format
             )
 
     pieces = reply()
@@ -122,14 +130,16 @@ def _read_back(spool: IO[bytes]) -> Iterator[pa.RecordBatch]:
     yield from pa.ipc.open_stream(spool)
 
 
-def _written(batches: scores.Batches, rest: dict[str, Any], media_type: str) -> Iterator[bytes]:
-    if media_type == files.JSON:
+def _written(
+    batches: scores.Batches, rest: dict[str, Any], reply_format: ReplyFormat
+) -> Iterator[bytes]:
+    if reply_format == "json":
         return scores.as_json(batches, rest)
-    return scores.as_csv(batches) if media_type == files.CSV else scores.as_arrow(batches)
+    return scores.as_csv(batches) if reply_format == "csv" else scores.as_arrow(batches)
 
 
-def _question(options: PredictOptions) -> Question:
-    return Question(
+def _spec(options: PredictOptions) -> PredictSpec:
+    return PredictSpec(
         options.interval,
         options.explain,
         options.strict,
@@ -138,10 +148,10 @@ def _question(options: PredictOptions) -> Question:
 
 
 def _heading(
-    served: Served, options: PredictOptions, flags: list[Flag], counts: dict[str, int]
+    loaded: LoadedModel, options: PredictOptions, flags: list[Flag], counts: dict[str, int]
 ) -> dict[str, Any]:
     """The fields of `results.Prediction` that are not by row. Plain, for speed."""
-    label = served.label
+    label = loaded.label
     heading: dict[str, Any] = {
         "model_id": label.model_id,
         "name": label.name,
@@ -150,5 +160,5 @@ def _heading(
         "flag_counts": counts,
     }
     if options.explain:
-        heading["baseline"] = served.predictor.model.baseline
+        heading["baseline"] = loaded.predictor.model.baseline
     return heading

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import URL
 
-from service.operations.capacity import Capacity
 from service.operations.registry import Registry
+from service.runtime.capacity import Capacity
 from service.settings import Settings
 from service.storage.database import Database
 
@@ -21,9 +21,9 @@ class Services:
     def of(cls, settings: Settings) -> "Services":
         local = URL.create("sqlite", database=str(settings.data_dir / "ridgeline.db"))
         database = Database(settings.database_url or local)
-        return cls(
-            settings, database, Registry(database, settings.model_cache_bytes), Capacity(settings)
-        )
+        memory = settings.max_memory_bytes // settings.workers
+        capacity = Capacity(settings.max_running_fits, settings.max_waiting_fits, memory)
+        return cls(settings, database, Registry(database, settings.model_cache_bytes), capacity)
 
     def start(self) -> None:
         self.settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.compiled import INDEX, MATRIX, OUT_MATRIX, OUT_VECTOR, Floats, Ints, kernel
+from service.arrays import Floats, Ints
 from service.errors import InvalidError
-from service.regression.frame import Frame
-from service.regression.raw_units import RawUnits
-from service.regression.resampling import IN_MEMORY, Refitter, Setting, Sweep
-from service.regression.sample import Sample
-from service.regression.scoring import Line
-from service.regression.training import Fits, Training
-from service.work import checkpoint, claim_memory, parallel_map
+from service.features.raw_units import RawUnits
+from service.regression.data.training_data import TrainingData
+from service.regression.resampling import IN_MEMORY, Refitter, Sweep
+from service.regression.spec import Candidate
+from service.runtime.kernels import INDEX, MATRIX, OUT_MATRIX, OUT_VECTOR, kernel
+from service.runtime.threads import parallel_map
+from service.runtime.work import checkpoint, claim_memory
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Spread:
 
 @dataclass
 class Decomposition:
-    setting: Setting
+    candidate: Candidate
     variance: float
     bias2_plus_noise: float
     bias2: float | None
@@ -40,32 +40,35 @@ class Decomposition:
 
 
 def decompose(
-    sample: Sample, sweeps: Sequence[Sweep], resamples: int, sample_size: int | None
+    data: TrainingData, sweeps: Sequence[Sweep], resamples: int, sample_size: int | None
 ) -> list[Decomposition]:
-    refitter = Refitter(sample, sweeps)
-    frame, partition, n_settings = refitter.frame, sample.partition, len(refitter.settings)
-    pool, held_out = frame.index(partition.training), frame.index(partition.holdout)
-    units = _units(sample, pool)
+    refitter = Refitter(data, sweeps)
+    batch, splits, n_candidates = refitter.batch, data.splits, len(refitter.candidates)
+    pool, held_out = batch.index(splits.training), batch.index(splits.holdout)
+    units = _units(data, pool)
     n_units = int(units.max()) + 1
     draws = n_units if sample_size is None else max(1, round(sample_size * n_units / len(pool)))
-    claim_memory(8 * n_settings * (6 * len(frame.y) + 3 * len(sample.columns.names)))
+    claim_memory(8 * n_candidates * (6 * len(batch.y) + 3 * len(data.columns.names)))
 
     def resample(number: int) -> tuple[Ints, Floats, list[Floats]]:
-        random = np.random.default_rng([sample.recipe.seed, number])
+        random = np.random.default_rng([data.spec.seed, number])
         times = np.bincount(random.integers(n_units, size=draws), minlength=n_units)[units]
-        weights = frame.weights.copy()
+        weights = batch.weights.copy()
         weights[pool] *= np.maximum(times, 1)
         test = held_out if len(held_out) else pool[times == 0]
         results = refitter.refit(pool[times > 0], test, weights)
-        residuals = [_residuals(whole, whole.fits(path), frame, test) for whole, path in results]
+        residuals = [
+            fitter.residuals(path, batch.rows(fitter.design.encoder, test))
+            for fitter, path in results
+        ]
         raws = [
-            RawUnits(whole.design.lens.encoder).of_path(path, whole.problem.scaling).T
-            for whole, path in results
+            RawUnits(fitter.design.encoder).of_path(path, fitter.scaling).T
+            for fitter, path in results
         ]
         return test, np.hstack(residuals), raws
 
     # Running counts, means and squares: of each row's residuals, and of each sweep's coefficients.
-    counts, means, squares = np.zeros(len(frame.y)), *np.zeros((2, len(frame.y), n_settings))
+    counts, means, squares = np.zeros(len(batch.y)), *np.zeros((2, len(batch.y), n_candidates))
     tallies: list[_Tally] = []
     for done, (test, residuals, raws) in enumerate(
         parallel_map(resample, range(resamples), refitter.parallel)
@@ -81,31 +84,33 @@ def decompose(
             "too_few_rows",
             "No row was left out of two resamples. Raise `resamples`, or set `test_fraction`.",
         )
-    shares = frame.weights[scored] / frame.weights[scored].sum()
+    shares = batch.weights[scored] / batch.weights[scored].sum()
     variance = shares @ (squares[scored] / counts[scored, None])
     rest, bias2, noise = shares @ means[scored] ** 2, None, None
-    if (errors := _noise(sample, scored)) is not None:
+    if (errors := _noise(data, scored)) is not None:
         bias2, noise = shares @ (means[scored] - errors[:, None]) ** 2, float(shares @ errors**2)
         rest = bias2 + noise
     spreads = [
-        tally.spread(study.design.lens.encoder.term_names(sample.columns), at)
-        for tally, study in zip(tallies, refitter.studies, strict=True)
+        tally.spread(fitter.design.term_names(), at)
+        for tally, fitter in zip(tallies, refitter.fitters, strict=True)
         for at in range(len(tally.origin))
     ]
     return [
         Decomposition(
-            setting,
+            candidate,
             variance[at],
             rest[at],
             None if bias2 is None else bias2[at],
             noise,
             spreads[at],
         )
-        for at, setting in enumerate(refitter.settings)
+        for at, candidate in enumerate(refitter.candidates)
     ]
 
 
 class _Tally:
+    """Running sums of raw coefficients, of shape (alphas, terms), about the first resample's."""
+
     def __init__(self, origin: Floats) -> None:
         self.origin, self.count = origin, 0
         self.sums, self.squares, self.nonzero = np.zeros((3, *origin.shape))
@@ -124,25 +129,25 @@ class _Tally:
         )
 
 
-def _units(sample: Sample, pool: Ints) -> Ints:
+def _units(data: TrainingData, pool: Ints) -> Ints:
     """What is drawn: each row's group, or else the row itself."""
-    if sample.recipe.group_column is None:
+    if data.spec.group_column is None:
         return np.arange(len(pool))
-    table = sample.source.load(sample.names, IN_MEMORY)
+    table = data.source.load(data.names, IN_MEMORY)
     in_pool = np.zeros(table.n_rows, dtype=bool)
     in_pool[pool] = True
-    labels, inverse = sample.partition.facts.groups(table, in_pool)
+    labels, inverse = data.splits.roles.groups(table, in_pool)
     by_row = np.unique(np.array(labels, dtype=object)[inverse], return_inverse=True)[1]
     return by_row[np.searchsorted(np.sort(pool), pool)]
 
 
-def _noise(sample: Sample, rows: Ints) -> Floats | None:
+def _noise(data: TrainingData, rows: Ints) -> Floats | None:
     """y less its noise-free value."""
-    name, facts = sample.recipe.truth_column, sample.partition.facts
+    name, roles = data.spec.truth_column, data.splits.roles
     if name is None:
         return None
-    table = sample.source.load(sample.names, IN_MEMORY)
-    errors = (facts.numbers(table, sample.recipe.target) - facts.numbers(table, name))[rows]
+    table = data.source.load(data.names, IN_MEMORY)
+    errors = (roles.numbers(table, data.spec.target) - roles.numbers(table, name))[rows]
     if np.isnan(errors).any():
         row = int(rows[np.isnan(errors)][0])
         raise InvalidError(
@@ -151,17 +156,11 @@ def _noise(sample: Sample, rows: Ints) -> Floats | None:
     return errors
 
 
-def _residuals(whole: Training, fits: Fits, frame: Frame, test: Ints) -> Floats:
-    rows = whole.design.lens.rows(frame, test)
-    if len(fits.slopes) > 1:
-        return fits.residuals(rows)
-    return (rows.y - Line.of(fits, whole.design.lens.encoder.n_dense).predict(rows))[:, None]
-
-
 @kernel(INDEX, MATRIX, OUT_VECTOR, OUT_MATRIX, OUT_MATRIX)
 def _accumulate(
     rows: Ints, residuals: Floats, counts: Floats, means: Floats, squares: Floats
 ) -> None:
+    """Welford's update of these rows' means and squares, which are (all rows, candidates)."""
     for at in range(len(rows)):
         i = rows[at]
         counts[i] += 1

@@ -3,100 +3,86 @@
 import numpy as np
 from msgspec.structs import replace
 
-from service.compiled import Mask
-from service.errors import InvalidError, shown
+from service.arrays import Mask
+from service.columns.reading import Reading
 from service.features.encoder import Encoder
-from service.features.reading import Reading
-from service.limits import SMALLEST_NUMBER
-from service.regression import findings, sketches
-from service.regression.design import overflow
-from service.regression.estimate import Estimate
-from service.regression.model import Metrics, Model
-from service.regression.recipe import Family
-from service.regression.sample import Sample
-from service.regression.scoring import Tally, tally
-from service.regression.selection import Validation
-from service.regression.study import Study
-from service.regression.training import Training
-from service.regression.uncertainty import calibrate, infer
-from service.regression.verdict import Verdict
+from service.model.model import Model
+from service.regression import chart_data
+from service.regression.calibration import calibrate
+from service.regression.data.training_data import TrainingData
+from service.regression.estimation.design import Design, overflow
+from service.regression.estimation.factory import make_fitter
+from service.regression.estimation.fitter import Fitter
+from service.regression.estimation.metrics import Scores
+from service.regression.estimation.predictors import seen_terms
+from service.regression.findings import checks
+from service.regression.findings.fitted import Fitted
+from service.regression.selection.choice import CrossValidation
+from service.regression.spec import Candidate, Estimator
+from service.runtime.work import stage
 from service.solver.penalty import Path
+from service.solver.quadratic import Scaling
 from service.table import check_names
-from service.work import stage
 
 # A smaller hold-out makes too thin a chart, so training rows are drawn instead.
 _CHARTED_HOLDOUT = 20
 
 
-def fit(sample: Sample, family: Family, alpha: float, degree: int) -> Model:
+def fit(data: TrainingData, estimator: Estimator, alpha: float, degree: int) -> Model:
     with stage(0, 0.6):
-        study = Study.of(sample, degree, alpha > 0)
-        path = study.whole.path(family, np.array([alpha]))
+        fitter = make_fitter(data, degree, alpha > 0)
+        path = fitter.path(estimator, np.array([alpha]))
     with stage(0.6, 1):
-        return _finish(study, family, alpha, degree, path, None)
+        return _finish(fitter, Candidate(estimator, degree, alpha), path, None)
 
 
-def refit(validation: Validation) -> Model:
+def refit(cv: CrossValidation) -> Model:
     """The chosen model. Cross-validation has already solved it on all training rows."""
-    choice = validation.chosen
-    curve = choice.curve
-    path = curve.path[choice.step : choice.step + 1]
-    return _finish(choice.study, curve.family, choice.alpha, curve.degree, path, validation)
+    choice = cv.chosen
+    path = choice.curve.path[choice.step : choice.step + 1]
+    return _finish(choice.fitter, choice.candidate, path, cv)
 
 
-def _finish(
-    study: Study,
-    family: Family,
-    alpha: float,
-    degree: int,
-    path: Path,
-    validation: Validation | None,
-) -> Model:
-    whole, sample, lens = study.whole, study.sample, study.design.lens
-    recipe, scaling, kept = sample.recipe, whole.problem.scaling, whole.seen_terms
-    estimate = Estimate.of(whole, path, alpha == 0)
-    train_tally, test_tally = tally(whole, estimate.line)
-    _check_small(sample, train_tally)
-    train, test = train_tally.metrics(scaling.intercept), test_tally.metrics(scaling.intercept)
-    assert train is not None
-    if not np.isfinite(estimate.raw.sum() + train.mse + (test.mse if test else 0)):
+def _finish(fitter: Fitter, candidate: Candidate, path: Path, cv: CrossValidation | None) -> Model:
+    (estimator, degree, alpha), data, design = candidate, fitter.data, fitter.design
+    spec, scaling, estimate = data.spec, fitter.scaling, fitter.estimate(path, alpha)
+    if not np.isfinite(estimate.raw.sum()):
         raise overflow()
-
-    excerpt, partition = sample.excerpt, sample.partition
-    seen = lens.rows(excerpt, excerpt.index(partition.training))
-    unseen = lens.rows(excerpt, excerpt.index(partition.holdout))
-    seen_errors, unseen_errors = (rows.y - estimate.line.predict(rows) for rows in (seen, unseen))
-    standardized = estimate.slopes * scaling.scale[:-1]
-    verdict = Verdict(
-        whole=whole,
+    scores, kept = estimate.scores, seen_terms(design.encoder, scaling)
+    seen = data.subsample.rows_in(data.splits.training, design.encoder)
+    unseen = data.subsample.rows_in(data.splits.holdout, design.encoder)
+    seen_errors, unseen_errors = (
+        rows.y - estimate.predictor.predict(rows) for rows in (seen, unseen)
+    )
+    fitted = Fitted(
+        fitter=fitter,
+        estimate=estimate,
         alpha=alpha,
-        alpha_was_given=alpha > 0 and validation is None,
-        train=train,
-        held_out=_held_out_error(train, test, validation),
+        alpha_was_given=alpha > 0 and cv is None,
+        held_out=_held_out_loss(scores, cv),
         rows=seen,
         residuals=seen_errors,
-        standardized=standardized,
     )
-    encoder, readings = _pruned(whole, kept)
-    references = np.searchsorted(np.flatnonzero(kept), whole.references if alpha == 0 else [])
-    has_values, charts_holdout = np.isfinite(train_tally.low), len(unseen) >= _CHARTED_HOLDOUT
+    encoder, readings = _pruned(design, scaling, kept)
+    references = np.searchsorted(np.flatnonzero(kept), estimate.references)
+    charts_holdout = len(unseen) >= _CHARTED_HOLDOUT
     charted = (unseen.y, unseen_errors) if charts_holdout else (seen.y, seen_errors)
     model = Model(
-        method=family.method,
+        method=estimator.method,
         alpha=alpha,
-        l1_ratio=family.l1_ratio,
-        alpha_scale=recipe.alpha_scale,
-        standardize=recipe.standardize,
-        fit_intercept=recipe.fit_intercept,
+        l1_ratio=estimator.l1_ratio,
+        alpha_scale=spec.alpha_scale,
+        standardize=spec.standardize,
+        fit_intercept=spec.fit_intercept,
         degree=degree,
-        target=recipe.target,
-        feature_names=list(sample.columns.names),
+        target=spec.target,
+        feature_names=list(data.columns.names),
         readings=readings,
-        missing_words=sorted(recipe.conventions.missing_words),
-        left_out=list(sample.identifiers),
+        missing_words=sorted(spec.conventions.missing_words),
+        left_out=list(data.identifiers),
         encoder=encoder,
-        low=np.where(has_values, train_tally.low, 0),
-        high=np.where(has_values, train_tally.high, 0),
+        low=scores.low,
+        high=scores.high,
         mean=scaling.mean[:-1][kept],
         std=scaling.scale[:-1][kept],
         slopes=estimate.slopes[kept],
@@ -104,37 +90,31 @@ def _finish(
         coefficients=estimate.raw[:-1][kept],
         intercept=float(estimate.raw[-1]),
         references=references,
-        kkt_residual=float(path.kkt_residuals[0]),
-        train=train,
-        test=test,
-        findings=[
-            *verdict.findings(),
-            *findings.about_terms(whole, estimate.slopes, alpha, encoder.n_terms - len(references)),
-            *(findings.about_choice(validation.chosen) if validation else ()),
-            *findings.about_table(sample),
-        ],
-        selected=sketches.selected(validation, standardized) if validation else None,
-        inference=infer(whole, estimate, train.mse) if alpha == 0 else None,
-        calibration=calibrate(unseen_errors, unseen.weights, validation),
-        scatter=sketches.scatter(*charted, held_out=charts_holdout),
+        kkt_residual=estimate.kkt_residual,
+        train=scores.train,
+        test=scores.test,
+        findings=checks.of_fit(fitted, encoder.n_terms - len(references), cv),
+        selected=chart_data.selected(cv, fitted.standardized) if cv else None,
+        inference=estimate.inference,
+        calibration=calibrate(unseen_errors, unseen.weights, cv),
+        scatter=chart_data.scatter(*charted, held_out=charts_holdout),
     )
     if readings or not encoder.is_linear or len(encoder.gaps):
         check_names(model.term_names, "term")
     return model
 
 
-def _held_out_error(
-    train: Metrics, test: Metrics | None, validation: Validation | None
-) -> tuple[float, int] | None:
+def _held_out_loss(scores: Scores, cv: CrossValidation | None) -> tuple[float, int] | None:
     """With its number of rows. A hold-out is preferred, unless it is tiny beside the folds."""
-    if validation and not (test and test.n > train.n / 10):
-        return validation.chosen.mean_mse, train.n
+    train, test = scores.train, scores.test
+    if cv and not (test and test.n > train.n / 10):
+        return cv.chosen.mean_loss, train.n
     return (test.mse, test.n) if test else None
 
 
-def _pruned(whole: Training, kept: Mask) -> tuple[Encoder, dict[str, Reading]]:
+def _pruned(design: Design, scaling: Scaling, kept: Mask) -> tuple[Encoder, dict[str, Reading]]:
     """The encoder and readings without unseen terms, and with every column's mean to fill gaps."""
-    encoder, columns = whole.design.lens.encoder, whole.design.sample.columns
+    encoder, columns = design.encoder, design.columns
     readings = dict(columns.readings)
     for name, span in zip(columns.categories, encoder.level_spans, strict=False):
         levels = [
@@ -142,18 +122,7 @@ def _pruned(whole: Training, kept: Mask) -> tuple[Encoder, dict[str, Reading]]:
         ]
         readings[name] = Reading("category", levels=tuple(levels))
     fill = encoder.fill.copy()
-    fill[encoder.plain] = whole.problem.scaling.mean[: len(encoder.plain)]
+    fill[encoder.plain] = scaling.mean[: len(encoder.plain)]
     counts = [int(kept[span].sum()) for span in encoder.level_spans]
     gaps = encoder.gaps[kept[encoder.gap_terms]]
     return replace(encoder, fill=fill, gaps=gaps, level_counts=counts), readings
-
-
-def _check_small(sample: Sample, train: Tally) -> None:
-    sizes = np.append(np.maximum(np.abs(train.low), np.abs(train.high)), train.largest_y)
-    for position in np.flatnonzero((sizes > 0) & (sizes < SMALLEST_NUMBER)):
-        name = [*sample.columns.numbers, sample.recipe.target][position]
-        raise InvalidError(
-            "number_out_of_range",
-            f"All of column {shown(name)} is smaller than {SMALLEST_NUMBER:g}. Rescale it.",
-            column=name,
-        )

@@ -1,15 +1,21 @@
-"""Training and held-out error as the training set grows."""
+"""FoldSolver and held-out error as the training set grows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from service.compiled import Floats, Ints
+from service.arrays import Floats, Ints
 from service.errors import InvalidError
-from service.regression.resampling import Refitter, Setting, Sweep
-from service.regression.sample import Sample
-from service.work import checkpoint, parallel_map
+from service.regression.data.training_data import TrainingData
+from service.regression.estimation.design import PIECE_CELLS
+from service.regression.estimation.fitter import Fitter
+from service.regression.resampling import Refitter, Sweep
+from service.regression.spec import Candidate
+from service.runtime.threads import parallel_map
+from service.runtime.work import checkpoint
+from service.solver.penalty import Path
+from service.solver.rows import Rows
 
 _DEFAULT_SIZES = 10
 
@@ -17,16 +23,16 @@ _DEFAULT_SIZES = 10
 @dataclass
 class LearningCurves:
     sizes: list[int]
-    settings: list[Setting]
-    # By setting and size.
+    candidates: list[Candidate]
+    # (candidates, sizes)
     train_mse: Floats
     test_mse: Floats
 
 
 def learning_curves(
-    sample: Sample, sweeps: Sequence[Sweep], sizes: Sequence[int] | None
+    data: TrainingData, sweeps: Sequence[Sweep], sizes: Sequence[int] | None
 ) -> LearningCurves:
-    refitter = Refitter(sample, sweeps)
+    refitter = Refitter(data, sweeps)
     splits = _splits(refitter)
     most = min(len(train) for train, _ in splits)
     if sizes is None:
@@ -39,36 +45,46 @@ def learning_curves(
         )
 
     def errors(task: tuple[int, tuple[Ints, Ints]]) -> tuple[Floats, Floats]:
-        """Σ w·residual² by side and setting, and each side's Σ w."""
+        """Σ w·residual² by side and candidate, and each side's Σ w."""
         size, (train, test) = task
         sides = (train[:size], test)
-        found = [
-            [
-                whole.squared_errors(whole.fits(path), span, None)
-                for span in (whole.span, whole.design.sample.partition.holdout)
-            ]
-            for whole, path in refitter.refit(*sides)
-        ]
-        return np.hstack(found), np.array([refitter.frame.weights[rows].sum() for rows in sides])
+        found = [_squared_errors(fitter, path) for fitter, path in refitter.refit(*sides)]
+        return np.hstack(found), np.array([refitter.batch.weights[rows].sum() for rows in sides])
 
     tasks = [(size, split) for size in sizes for split in splits]
-    sums, weights = np.zeros((len(sizes), 2, len(refitter.settings))), np.zeros((len(sizes), 2, 1))
+    sums, weights = (
+        np.zeros((len(sizes), 2, len(refitter.candidates))),
+        np.zeros((len(sizes), 2, 1)),
+    )
     for done, (squares, weight) in enumerate(parallel_map(errors, tasks, refitter.parallel)):
         sums[done // len(splits)] += squares
         weights[done // len(splits), :, 0] += weight
         checkpoint(done / len(tasks))
     train_mse, test_mse = (sums / weights).transpose(1, 2, 0)
-    return LearningCurves(list(sizes), refitter.settings, train_mse, test_mse)
+    return LearningCurves(list(sizes), refitter.candidates, train_mse, test_mse)
+
+
+def _squared_errors(fitter: Fitter, path: Path) -> list[Floats]:
+    """Σ w·residual² by alpha, on the training rows and on the hold-out."""
+    splits, height = fitter.data.splits, max(64, PIECE_CELLS // len(path.coefficients))
+
+    def of_rows(rows: Rows) -> Floats:
+        sums = (tile.weights @ fitter.residuals(path, tile) ** 2 for tile in rows.tiles(height))
+        return sum(sums, np.zeros(len(path.coefficients)))
+
+    return [
+        fitter.design.reduce(folds, of_rows, np.add) for folds in (splits.training, splits.holdout)
+    ]
 
 
 def _splits(refitter: Refitter) -> list[tuple[Ints, Ints]]:
-    """Training rows in the order that they are taken, and the rows to test on."""
-    frame, partition = refitter.frame, refitter.sample.partition
-    if len(frame.index(partition.holdout)):
-        spans = [(partition.training, partition.holdout)]
-    elif partition.forward:
-        spans = [partition.split(partition.n_cells - 1)]
+    """FoldSolver rows in the order that they are taken, and the rows to test on."""
+    batch, splits = refitter.batch, refitter.data.splits
+    if len(batch.index(splits.holdout)):
+        ranges = [(splits.training, splits.holdout)]
+    elif splits.forward:
+        ranges = [splits.split(splits.n_folds - 1)]
     else:
-        spans = [partition.split(cell) for cell in range(partition.n_cells)]
-    pairs = [(frame.index(train), frame.index(test)) for train, test in spans]
-    return [(train[np.argsort(frame.places[train])], test) for train, test in pairs]
+        ranges = [splits.split(fold) for fold in range(splits.n_folds)]
+    pairs = [(batch.index(train), batch.index(test)) for train, test in ranges]
+    return [(train[np.argsort(batch.places[train])], test) for train, test in pairs]

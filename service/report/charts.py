@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from service.regression.model import Scatter, Selected
+from service.model.model import Scatter, Selected
 from service.report.canvas import BLUE, GREY, INK, ORANGE, PALETTE, label, log_scale, svg
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from service.regression.model import Model
+from service.model.model import Model
 from service.report import charts
 
 _CHARTED_TERMS, _LISTED_TERMS = 20, 1_000

@@ -8,7 +8,7 @@ from service.schemas.base import Method, Reply
 from service.schemas.models import Finding, Labelled, Model
 
 
-class Family(Reply):
+class Estimator(Reply):
     method: Method
     """The method."""
     l1_ratio: float | None
@@ -17,7 +17,7 @@ class Family(Reply):
     """The highest power of the number columns."""
 
 
-class Curve(Family):
+class Curve(Estimator):
     """One method's errors along alpha. All the lists run in step."""
 
     alphas: list[float]
@@ -34,12 +34,12 @@ class Curve(Family):
     """With `include_path`, each term's raw coefficient in that fit."""
 
 
-class Setting(Family):
+class Candidate(Estimator):
     alpha: float
     """The strength of the penalty."""
 
 
-class Choice(Setting):
+class Choice(Candidate):
     """One point on one curve."""
 
     mean_mse: float
@@ -108,7 +108,7 @@ class Prediction(Labelled):
     """With `explain`, by column, what it adds to the baseline in each row."""
 
 
-class Learning(Setting):
+class Learning(Candidate):
     """One model's errors at each size."""
 
     train_mse: list[float | None]
@@ -126,7 +126,7 @@ class LearningCurve(Learning):
     """With `alphas` or `degrees`, one entry for each, in the order given."""
 
 
-class Decomposition(Setting):
+class Decomposition(Candidate):
     """The expected squared error on a new row, in parts."""
 
     mse: float | None

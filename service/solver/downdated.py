@@ -1,4 +1,4 @@
-"""A fold's problem as the moments of all rows less a few held-out ones, never multiplied out.
+"""A fold's quadratic as the moments of all rows less a few held-out ones, never multiplied out.
 
 With thousands of terms, forming each fold's Gram matrix costs more than the path that uses a
 few hundred of its rows.
@@ -8,21 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.compiled import Floats, Ints
+from service.arrays import Floats, Ints
 from service.solver.moments import LEAST_SHARE, Moments
-from service.solver.problem import GramProblem, Problem, Scaling, block_of, scales
+from service.solver.quadratic import GramQuadratic, Quadratic, Scaling, block_of, scales
 from service.solver.rows import Rows
 
 
 @dataclass
-class DowndatedProblem(Problem):
+class DowndatedQuadratic(Quadratic):
     """The fold's centred cross-products are `cross − heldᵀ·held`."""
 
-    cross: Floats
-    held: Floats
+    cross: Floats  # (terms + 1, terms + 1), of all rows
+    held: Floats  # (held-out rows + 1, terms + 1)
 
     @classmethod
-    def of(cls, total: Moments, rows: Rows, floors: Floats) -> "DowndatedProblem | None":
+    def of(cls, total: Moments, rows: Rows, floors: Floats) -> "DowndatedQuadratic | None":
         """With an intercept. None where subtracting would lose accuracy."""
         weight = total.weight - rows.weights.sum()
         if weight < LEAST_SHARE * total.weight:
@@ -37,31 +37,39 @@ class DowndatedProblem(Problem):
         if (squares < LEAST_SHARE * total.cross.diagonal()).any():
             return None
         shift = total.shift + moved
-        scale, unit = scales(total.origin + shift, squares / weight, True, floors)
-        target = (total.cross[-1] - held[:, -1] @ held) * unit * (unit[-1] > 0) / weight
+        scale, inverse_scale = scales(total.origin + shift, squares / weight, True, floors)
+        xty = (
+            (total.cross[-1] - held[:, -1] @ held)
+            * inverse_scale
+            * (inverse_scale[-1] > 0)
+            / weight
+        )
         return cls(
-            Scaling(weight, total.origin, shift, scale, unit, True), target[:-1], total.cross, held
+            Scaling(weight, total.origin, shift, scale, inverse_scale, True),
+            xty[:-1],
+            total.cross,
+            held,
         )
 
     def gram_of(self, terms: Ints, others: Ints) -> Floats:
-        block, held, unit = (
+        block, held, inverse_scale = (
             block_of(self.cross, terms, others),
             self.held.take(terms, 1),
-            self.scaling.unit,
+            self.scaling.inverse_scale,
         )
         block -= held.T @ (held if others is terms else self.held.take(others, 1))
-        block *= unit[others]
-        block *= (unit[terms] / self.scaling.weight)[:, None]
+        block *= inverse_scale[others]
+        block *= (inverse_scale[terms] / self.scaling.weight)[:, None]
         return block
 
     def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
-        unit = self.scaling.unit
-        slopes = coefficients * unit[terms]
+        inverse_scale = self.scaling.inverse_scale
+        slopes = coefficients * inverse_scale[terms]
         fitted = slopes @ self.cross[terms] - (slopes @ self.held.take(terms, 1).T) @ self.held
-        return np.asarray(self.target - fitted[:, :-1] * (unit[:-1] / self.scaling.weight))
+        return np.asarray(self.xty - fitted[:, :-1] * (inverse_scale[:-1] / self.scaling.weight))
 
-    def less(self, terms: Ints, whitener: Floats) -> Problem:
+    def less(self, terms: Ints, whitener: Floats) -> Quadratic:
         everything = np.arange(self.n_terms)
-        return GramProblem(self.scaling, self.target, self.gram_of(everything, everything)).less(
+        return GramQuadratic(self.scaling, self.xty, self.gram_of(everything, everything)).less(
             terms, whitener
         )

@@ -4,16 +4,17 @@ A Gram matrix squares the condition number, so it is trusted only while that is 
 the rows are read again: to confirm an exact dependence, or else to factor them by QR.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import add
 from typing import Protocol, TypeVar
 
 import numpy as np
 
-from service.compiled import OUT_MATRIX, Floats, Ints, kernel
-from service.solver import blas
-from service.solver.problem import EPSILON, Problem, RowsProblem, Scaling
+from service.arrays import Floats, Ints
+from service.runtime.kernels import OUT_MATRIX, kernel
+from service.solver.linalg import blas
+from service.solver.quadratic import EPSILON, Quadratic, RowsQuadratic, Scaling
 from service.solver.rows import Rows
 
 Result = TypeVar("Result")
@@ -35,27 +36,27 @@ class RowReader(Protocol):
 class LeastSquares:
     terms: Ints
     coefficients: Floats
-    # factor·factorᵀ is the pseudo-inverse of the terms' Gram matrix; its width is the rank.
+    # (len(terms), rank): factor·factorᵀ is the pseudo-inverse of the terms' Gram matrix.
     factor: Floats
     # The terms that take part in a dependence.
     dependent: Ints
 
 
-def least_squares(problem: Problem, terms: Ints, read_rows: RowReader) -> LeastSquares:
+def least_squares(quadratic: Quadratic, terms: Ints, read_rows: RowReader) -> LeastSquares:
     """Regress on `terms`, none of which is constant."""
     if not len(terms):
         return LeastSquares(terms, np.zeros(0), np.zeros((0, 0)), terms)
-    scaling = problem.scaling
-    noise, target = scaling.noise[terms], problem.target[terms]
-    if isinstance(problem, RowsProblem) and len(terms) >= len(problem.y):
-        return _wide(problem, terms, noise)
-    lower = problem.gram_of(terms, terms)
+    scaling = quadratic.scaling
+    noise, xty = scaling.noise[terms], quadratic.xty[terms]
+    if isinstance(quadratic, RowsQuadratic) and len(terms) >= len(quadratic.y):
+        return _wide(quadratic, terms, noise)
+    lower = quadratic.gram_of(terms, terms)
     if _invert_factor(lower):
         inflation = np.einsum("ij,ij->j", lower, lower)
         if inflation.sum() < 1 / _WEAK and inflation @ noise**2 < 1:
-            return LeastSquares(terms, (lower @ target) @ lower, lower.T, terms[:0])
+            return LeastSquares(terms, (lower @ xty) @ lower, lower.T, terms[:0])
     del lower
-    values, vectors = np.linalg.eigh(problem.gram_of(terms, terms))
+    values, vectors = np.linalg.eigh(quadratic.gram_of(terms, terms))
     weak = values < np.maximum(_WEAK, noise**2 @ vectors**2)
     null = vectors[:, weak]
     # Rounding in the Gram matrix tilts its null vectors a little towards the other directions.
@@ -64,22 +65,22 @@ def least_squares(problem: Problem, terms: Ints, read_rows: RowReader) -> LeastS
         squares = read_rows(lambda rows: _squares_along(rows, scaling, terms, null), add)
         if (squares <= noise**2 @ null**2 + tilt**2).all():
             factor = vectors[:, ~weak] / np.sqrt(values[~weak])
-            return _solution(terms, factor @ (target @ factor), factor, vectors[:, ~weak])
+            return _solution(terms, factor @ (xty @ factor), factor, vectors[:, ~weak])
     triangle = read_rows(lambda rows: _triangle(rows, scaling, terms), _stacked)
     return _by_singular_values(triangle[:, :-1], triangle[:, -1], terms, noise)
 
 
-def _wide(problem: RowsProblem, terms: Ints, noise: Floats) -> LeastSquares:
-    z = problem.z.take(terms, 1)
+def _wide(quadratic: RowsQuadratic, terms: Ints, noise: Floats) -> LeastSquares:
+    z = quadratic.z.take(terms, 1)
     values, vectors = np.linalg.eigh(z @ z.T)
     # Centring takes exactly one dimension from the rows.
-    lost = int(problem.scaling.intercept)
+    lost = int(quadratic.scaling.intercept)
     values, vectors = values[lost:], vectors[:, lost:]
     if values.min(initial=np.inf) < max(_WEAK * values.max(initial=0.0), noise.max() ** 2):
-        return _by_singular_values(z, problem.y, terms, noise)
+        return _by_singular_values(z, quadratic.y, terms, noise)
     basis = z.T @ (vectors / np.sqrt(values))
     factor = basis / np.sqrt(values)
-    return _solution(terms, factor @ (problem.y @ vectors), factor, basis)
+    return _solution(terms, factor @ (quadratic.y @ vectors), factor, basis)
 
 
 def _by_singular_values(z: Floats, y: Floats, terms: Ints, noise: Floats) -> LeastSquares:
@@ -95,9 +96,8 @@ def _solution(terms: Ints, coefficients: Floats, factor: Floats, basis: Floats) 
     return LeastSquares(terms, coefficients, factor, terms[outside > 1e-11])
 
 
-def _tiles(rows: Rows, width: int) -> list[Rows]:
-    height = max(_TILE_CELLS // width, 4 * width if width < 2000 else width)
-    return [rows[start : start + height] for start in range(0, len(rows), height)]
+def _tiles(rows: Rows, width: int) -> Iterator[Rows]:
+    return rows.tiles(max(_TILE_CELLS // width, 4 * width if width < 2000 else width))
 
 
 def _squares_along(rows: Rows, scaling: Scaling, terms: Ints, directions: Floats) -> Floats:

@@ -1,13 +1,14 @@
 """Leave-one-out errors of ridge and least squares without refitting.
 
-The textbook shortcut keeps the scaling of all rows, which lets each row influence its own
-prediction. Here every fold has its own standard deviations: leaving row z out turns the penalty
-l2 into l2·(1 − gain·z²), a small change that a short series corrects for.
+The textbook shortcut, residual / (1 − leverage), keeps the scaling of all rows, which lets each row
+influence its own prediction. Here every fold has its own standard deviations: leaving row z out
+turns the penalty l2 into l2·(1 − gain·z²), a small change that a Neumann series corrects for.
 """
 
 import numpy as np
 
-from service.compiled import INDEX, MATRIX, OUT_MATRIX, OUT_VECTOR, VECTOR, Floats, Ints, kernel
+from service.arrays import Floats, Ints
+from service.runtime.kernels import INDEX, MATRIX, OUT_MATRIX, OUT_VECTOR, VECTOR, kernel
 
 # Rows that hold more than this share of a term's variance, or of the fit, are left to a refit.
 _DOMINANT = 0.5
@@ -16,7 +17,7 @@ _SETTLED = 1e-11
 
 
 class LeaveOneOut:
-    """z and y are standardized over all rows, and carry the roots of the rows' weight shares."""
+    """z is (rows, terms) and y is (rows,), standardized and times the root of each row's share."""
 
     def __init__(
         self, z: Floats, y: Floats, shares: Floats, intercept: bool, rescaled: bool
@@ -27,8 +28,8 @@ class LeaveOneOut:
         self.gain = 1 / np.maximum(1 - shares, 1e-9) if intercept else np.ones_like(shares)
         held = self.gain[:, None] * z**2
         self.dominant = (held > _DOMINANT).any(axis=1) | (shares > _DOMINANT)
-        self.relief = held if rescaled else np.repeat(shares[:, None], z.shape[1], axis=1)
-        self.relief[self.dominant] = 0
+        self.variance_shares = held if rescaled else np.repeat(shares[:, None], z.shape[1], axis=1)
+        self.variance_shares[self.dominant] = 0
 
     def errors(self, factor: Floats, coefficients: Floats, l2: Floats) -> Floats:
         """Each row's residual under the fit without it, or NaN where only a refit can tell.
@@ -40,9 +41,11 @@ class LeaveOneOut:
         leverage, fitted = np.einsum("ij,ij->i", self.z, solved), self.z @ coefficients
         y_size = np.sqrt(self.y @ self.y) or 1.0
         rows, term = np.arange(len(self.y)), solved.copy()
-        # The terms of the series sum to (G + diag(l2·(1 − relief)))⁻¹·z.
+        # With v the row's variance shares, the series sums to (G + diag(l2·(1 − v)))⁻¹·z.
         while l2.any() and len(rows):
-            sizes = _add_term(term, rows, self.relief, l2, solved, coefficients, fitted, leverage)
+            sizes = _add_term(
+                term, rows, self.variance_shares, l2, solved, coefficients, fitted, leverage
+            )
             going = sizes[0] + sizes[1] / y_size > _SETTLED * np.sqrt(self.shares[rows])
             rows, term = rows[going], (term if going.all() else term[going]) @ inverse
         leverage *= self.gain
@@ -53,17 +56,20 @@ class LeaveOneOut:
 
 @kernel(OUT_MATRIX, INDEX, MATRIX, VECTOR, MATRIX, VECTOR, OUT_VECTOR, OUT_VECTOR, reorder=True)
 def _add_term(
-    term: Floats, rows: Ints, relief: Floats, l2: Floats, solved: Floats, coefficients: Floats,
-    fitted: Floats, leverage: Floats,
+    term: Floats, rows: Ints, variance_shares: Floats, l2: Floats, solved: Floats,
+    coefficients: Floats, fitted: Floats, leverage: Floats,
 ) -> Floats:  # fmt: skip
-    """Weigh `term` by the relief, add its share to both sums, and return how large that was."""
+    """Add the series' next term to `fitted` and `leverage`, and return its size in each.
+
+    `term` is (len(rows), terms). It is multiplied in place by the penalty that each row removes.
+    """
     sizes = np.empty((2, len(rows)))
     for at in range(len(rows)):
         i = rows[at]
-        own, own_relief, own_solved = term[at], relief[i], solved[i]
+        own, own_shares, own_solved = term[at], variance_shares[i], solved[i]
         to_leverage = to_fitted = bound = 0.0
         for j in range(len(l2)):
-            own[j] *= own_relief[j] * l2[j]
+            own[j] *= own_shares[j] * l2[j]
             to_leverage += own[j] * own_solved[j]
             to_fitted += own[j] * coefficients[j]
             bound += abs(own[j] * coefficients[j])

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.compiled import (
+from service.arrays import Codes, Floats, Ints
+from service.runtime.kernels import (
     CODES,
     FLOAT,
     INDEX,
@@ -12,13 +13,10 @@ from service.compiled import (
     OUT_MATRIX,
     OUT_VECTOR,
     VECTOR,
-    Codes,
-    Floats,
-    Ints,
     kernel,
 )
-from service.solver import blas
-from service.solver.rows import Rows, fetch_ahead, is_prefix
+from service.solver.linalg import blas
+from service.solver.rows import Rows, is_prefix
 
 # Rows gathered for one matrix product: enough to run at full rate, few enough to stay in cache.
 _TILE_ROWS = 256
@@ -30,14 +28,15 @@ LEAST_SHARE = 1 / 64
 class Moments:
     """Total weight, means and centred cross-products, with y in the last place.
 
+    They merge by the pairwise update of Chan, Golub and LeVeque (1983).
     A mean is `origin + shift`. One float would round a timestamp's mean by more than its spread
     can bear; two keep differences between means exact.
     """
 
     weight: float
-    origin: Floats
-    shift: Floats
-    cross: Floats
+    origin: Floats  # (terms + 1,)
+    shift: Floats  # (terms + 1,)
+    cross: Floats  # (terms + 1, terms + 1)
 
     @classmethod
     def of(cls, rows: Rows) -> "Moments":
@@ -80,7 +79,10 @@ class Moments:
     def squared_errors(
         self, terms: Ints, slopes: Floats, mean_errors: Floats
     ) -> tuple[Floats, Floats]:
-        """Σ w·residual² for each row of slopes, and the size of the sums that cancelled in it."""
+        """Σ w·residual² for each fit, and the size of the sums that cancelled in it.
+
+        `slopes` is (fits, terms), and `mean_errors` holds each fit's mean residual.
+        """
         cross = self.cross
         inner = cross[:-1, :-1] if len(terms) == len(cross) - 1 else cross[terms][:, terms]
         explained = np.einsum("at,at->a", slopes @ inner - 2 * cross[-1, terms], slopes)
@@ -129,7 +131,6 @@ def _products_about(
         count = min(_TILE_ROWS, len(index) - start)
         for at in range(count):
             i = start + at
-            fetch_ahead(matrix, index, i)
             row, out, root = matrix[index[i]], tile[at], np.sqrt(weights[i])
             if direct:
                 for j in range(p):

@@ -1,12 +1,13 @@
-"""The penalty on a standardized problem, and the conditions that its exact solution meets."""
+"""The penalty on a standardized quadratic, and the optimality (KKT) conditions."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from service.compiled import FLOAT, INDEX, MATRIX, VECTOR, Floats, Ints, kernel
+from service.arrays import Floats, Ints
 from service.errors import NotConvergedError
-from service.solver.problem import EPSILON
+from service.runtime.kernels import FLOAT, INDEX, MATRIX, VECTOR, kernel
+from service.solver.quadratic import EPSILON
 
 # The optimality conditions must hold to this share of alpha…
 TOLERANCE = 2e-10
@@ -18,14 +19,15 @@ ROUNDING = 64 * EPSILON
 class Penalty:
     """alpha · Σ (l1·|b| + l2/2·b²), with b held to its sign where `signs` is not 0."""
 
+    # Each is (terms,).
     l1: Floats
     l2: Floats
     signs: Floats
-    # A violation is reported as a share of alpha times this, which undoes the scaling.
-    yardstick: Floats
+    # Violations are measured against alpha times this, so that they are in the caller's terms.
+    kkt_scale: Floats
 
     def __getitem__(self, terms: Ints) -> "Penalty":
-        return Penalty(self.l1[terms], self.l2[terms], self.signs[terms], self.yardstick[terms])
+        return Penalty(self.l1[terms], self.l2[terms], self.signs[terms], self.kkt_scale[terms])
 
     def pull(self, gradient: Floats) -> Floats:
         """How hard the gradient draws each coefficient away from 0, in a direction it may go."""
@@ -36,7 +38,7 @@ class Penalty:
     ) -> tuple[Floats, Floats]:
         """For each alpha, the worst violation as a share of alpha, and of what is tolerated."""
         return _violations(
-            self.l1, self.l2, self.signs, self.yardstick,
+            self.l1, self.l2, self.signs, self.kkt_scale,
             alphas, gradients, terms, coefficients, y_scale,
         )  # fmt: skip
 
@@ -45,9 +47,9 @@ class Penalty:
 class Path:
     """Standardized coefficients, one row for each alpha, on the terms that are ever non-zero."""
 
-    terms: Ints
-    coefficients: Floats
-    kkt_residuals: Floats
+    terms: Ints  # ascending
+    coefficients: Floats  # (alphas, len(terms))
+    kkt_residuals: Floats  # (alphas,)
 
     @classmethod
     def joined(cls, paths: "list[Path]") -> "Path":
@@ -89,7 +91,7 @@ def violation(gradient: float, coefficient: float, l1: float, l2: float, sign: f
 
 @kernel(VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, MATRIX, INDEX, MATRIX, FLOAT)
 def _violations(
-    l1: Floats, l2: Floats, signs: Floats, yardstick: Floats,
+    l1: Floats, l2: Floats, signs: Floats, kkt_scale: Floats,
     alphas: Floats, gradients: Floats, terms: Ints, coefficients: Floats, y_scale: float,
 ) -> tuple[Floats, Floats]:  # fmt: skip
     of_alpha, of_tolerance = np.zeros(len(alphas)), np.zeros(len(alphas))
@@ -103,10 +105,10 @@ def _violations(
         for j in range(len(l1)):
             miss = violation(gradient[j], full[j], alpha * l1[j], alpha * l2[j], signs[j])
             if not miss <= 0:
-                allowed = max(TOLERANCE * alpha * yardstick[j], ROUNDING * size)
+                allowed = max(TOLERANCE * alpha * kkt_scale[j], ROUNDING * size)
                 of_tolerance[step] = max(miss / allowed, of_tolerance[step])
                 # With no penalty there is no alpha to compare with, and y's spread stands in.
-                measure = alpha * yardstick[j] if alpha > 0 else y_scale
+                measure = alpha * kkt_scale[j] if alpha > 0 else y_scale
                 of_alpha[step] = max(miss / measure, of_alpha[step])
         if not np.isfinite(size):
             of_tolerance[step] = np.inf

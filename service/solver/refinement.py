@@ -1,13 +1,17 @@
-"""Iterative refinement of least squares, with residuals and coefficients in double-double."""
+"""Iterative refinement of least squares, with residuals and coefficients in double-double.
+
+Each pass solves the seminormal equations for a correction (Björck 1987).
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from service.arithmetic import add, multiply
-from service.compiled import CODES, FLOAT, INDEX, MATRIX, VECTOR, Codes, Floats, Ints, kernel
+from service.arrays import Codes, Floats, Ints
+from service.runtime.kernels import CODES, FLOAT, INDEX, MATRIX, VECTOR, kernel
 from service.solver.least_squares import LeastSquares, RowReader
-from service.solver.problem import Scaling
+from service.solver.linalg.double_double import add, multiply
+from service.solver.quadratic import Scaling
 from service.solver.rows import Rows
 
 _MAX_PASSES = 8
@@ -25,17 +29,17 @@ class Refined:
 
 
 def refine(solution: LeastSquares, scaling: Scaling, read_rows: RowReader) -> Refined:
-    terms, unit = solution.terms, scaling.unit[solution.terms]
+    terms, inverse_scale = solution.terms, scaling.inverse_scale[solution.terms]
     zeros = np.zeros(len(scaling.origin))
     mean, mean_low = add(scaling.origin, zeros, scaling.shift, zeros)
     centre, centre_low = mean[terms] * scaling.intercept, mean_low[terms] * scaling.intercept
     high, low = zeros.copy(), zeros.copy()
-    step, level = solution.coefficients, mean[-1] * scaling.intercept
+    step, baseline = solution.coefficients, mean[-1] * scaling.intercept
     size, previous = np.abs(step).sum() + scaling.scale[-1], np.inf
     for _ in range(_MAX_PASSES):
         change, change_low = zeros.copy(), zeros.copy()
-        change[terms] = step * unit
-        change[-1], change_low[-1] = _intercept(level, centre, centre_low, change[terms])
+        change[terms] = step * inverse_scale
+        change[-1], change_low[-1] = _intercept(baseline, centre, centre_low, change[terms])
         high, low = add(high, low, change, change_low)
         sums, sums_low = read_rows(
             lambda rows, high=high, low=low: _residual_sums(rows, high, low),  # type: ignore[misc]
@@ -43,10 +47,10 @@ def refine(solution: LeastSquares, scaling: Scaling, read_rows: RowReader) -> Re
         )
         # Σ w·r·(term − mean), centred only now that there are digits to spare.
         shifted = multiply(-centre, -centre_low, sums[-2], sums_low[-2])
-        gradient = add(sums[terms], sums_low[terms], *shifted)[0] * unit / scaling.weight
+        gradient = add(sums[terms], sums_low[terms], *shifted)[0] * inverse_scale / scaling.weight
         step = solution.factor @ (gradient @ solution.factor)
-        level = sums[-2] / scaling.weight * scaling.intercept
-        moved = np.abs(step).sum() + abs(level)
+        baseline = sums[-2] / scaling.weight * scaling.intercept
+        moved = np.abs(step).sum() + abs(baseline)
         if not _SETTLED * size < moved < previous / 2:
             break
         previous = moved
@@ -62,9 +66,9 @@ def _residual_sums(rows: Rows, high: Floats, low: Floats) -> tuple[Floats, Float
 
 @kernel(FLOAT, VECTOR, VECTOR, VECTOR)
 def _intercept(
-    level: float, centre: Floats, centre_low: Floats, slopes: Floats
+    baseline: float, centre: Floats, centre_low: Floats, slopes: Floats
 ) -> tuple[float, float]:
-    high, low = level, 0.0
+    high, low = baseline, 0.0
     for j in range(len(slopes)):
         product, product_low = multiply(centre[j], centre_low[j], -slopes[j], 0.0)
         high, low = add(high, low, product, product_low)

@@ -1,26 +1,12 @@
 """A view of some rows of a design: dense terms first, then one indicator term for each level."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from service.compiled import (
-    CODES,
-    FLOAT,
-    INDEX,
-    MATRIX,
-    OUT_MATRIX,
-    VECTOR,
-    Codes,
-    Floats,
-    Ints,
-    kernel,
-)
+from service.arrays import Codes, Floats, Ints
+from service.runtime.kernels import CODES, FLOAT, INDEX, MATRIX, OUT_MATRIX, VECTOR, kernel
 
 
 @dataclass(slots=True)
@@ -28,13 +14,13 @@ class Rows:
     """`matrix[index][:, columns]` holds the dense terms, so that choosing rows copies nothing."""
 
     matrix: Floats
-    index: Ints
-    columns: Ints
-    # For each row and category, the position of its level among all terms; negative for none.
+    index: Ints  # (rows,)
+    columns: Ints  # (dense terms,)
+    # (rows, categories): the position of its level among all terms; negative for none.
     codes: Codes
     n_terms: int
-    y: Floats
-    weights: Floats
+    y: Floats  # (rows,)
+    weights: Floats  # (rows,)
     # What rounding took from each entry of `matrix`, where terms were computed and it matters.
     rounding: Floats | None = None
 
@@ -47,6 +33,9 @@ class Rows:
             self.y[part], self.weights[part], self.rounding,
         )  # fmt: skip
 
+    def tiles(self, height: int) -> Iterator["Rows"]:
+        return (self[start : start + height] for start in range(0, len(self), height))
+
     def dense(self, terms: Ints | None = None, centre: Floats | None = None) -> Floats:
         """A copy of these terms as an ordinary matrix, less `centre`."""
         terms = np.arange(self.n_terms) if terms is None else terms
@@ -56,32 +45,9 @@ class Rows:
         _gather(self.matrix, self.index, self.columns, self.codes, terms, centre, out)
         return out
 
-    def combine(self, level: float, centre: Floats, slopes: Floats) -> Floats:
-        """level + Σ slope·(term − centre) over dense terms, plus the slope of each row's levels."""
-        return _combine(self.matrix, self.index, self.columns, self.codes, level, centre, slopes)
-
-
-def _cache_hint(_typing: Any, address: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        pointer, flag = cgutils.voidptr_t, cgutils.int32_t
-        kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # A read, of data, to be kept in every cache.
-        builder.call(hint, [builder.inttoptr(arguments[0], pointer), flag(0), flag(3), flag(1)])
-
-    return types.void(address), generate
-
-
-_prefetch = intrinsic(_cache_hint)
-
-
-@kernel(lean=True)
-def fetch_ahead(matrix: Floats, index: Ints, at: int) -> None:
-    """A fold's rows are scattered, so the processor cannot foresee which comes next."""
-    if at + 4 < len(index):
-        start = np.int64(matrix.ctypes.data) + index[at + 4] * matrix.strides[0]
-        for offset in range(0, min(matrix.strides[0], 1024), 64):
-            _prefetch(start + offset)
+    def combine(self, constant: float, centre: Floats, slopes: Floats) -> Floats:
+        """constant + Σ slope·(term − centre) over dense terms, plus the slopes of its levels."""
+        return _combine(self.matrix, self.index, self.columns, self.codes, constant, centre, slopes)
 
 
 @kernel(lean=True)
@@ -106,18 +72,18 @@ def _gather(
     slot = np.full(len(centre), -1)
     slot[terms] = np.arange(len(terms))
     for i in range(len(index)):
-        row, target = matrix[index[i]], out[i]
+        row, xty = matrix[index[i]], out[i]
         if direct:
             for j in range(n_dense):
-                target[j] = row[j] - offsets[j]
+                xty[j] = row[j] - offsets[j]
         else:
             for j in range(n_dense):
-                target[j] = row[np.uint64(sources[j])] - offsets[j]
+                xty[j] = row[np.uint64(sources[j])] - offsets[j]
         for j in range(n_dense, len(terms)):
-            target[j] = -offsets[j]
+            xty[j] = -offsets[j]
         for code in codes[i]:
             if code >= 0 and slot[code] >= 0:
-                target[slot[code]] += 1.0
+                xty[slot[code]] += 1.0
 
 
 @kernel(reorder=True, lean=True)
@@ -130,7 +96,7 @@ def _centred_dot(row: Floats, centre: Floats, slopes: Floats) -> float:
 
 @kernel(MATRIX, INDEX, INDEX, CODES, FLOAT, VECTOR, VECTOR)
 def _combine(
-    matrix: Floats, index: Ints, columns: Ints, codes: Codes, level: float, centre: Floats,
+    matrix: Floats, index: Ints, columns: Ints, codes: Codes, constant: float, centre: Floats,
     slopes: Floats,
 ) -> Floats:  # fmt: skip
     out = np.empty(len(index))
@@ -146,5 +112,5 @@ def _combine(
         for code in codes[i]:
             if code >= 0:
                 total += slopes[code]
-        out[i] = level + total
+        out[i] = constant + total
     return out

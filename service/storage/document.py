@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from service.compiled import Ints
+from service.arrays import Ints
 from service.errors import InvalidError
-from service.regression.model import Model
+from service.model.model import Model
 
 FORMAT = 1
 

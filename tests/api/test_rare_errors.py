@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 
+from service.api.problems import problem_of
+from service.datasets import locations, parts
 from service.errors import RidgelineError
-from service.formats import locations, parts
 from service.formats.hints import Hints
 from service.formats.tensors import Tensor
-from service.operations.capacity import Capacity
-from service.operations.problems import problem_of
-from service.settings import Settings
-from service.solver.active_set import active_set_path
+from service.runtime.capacity import Capacity
+from service.solver.penalized.active_set import active_set_path
 from service.solver.penalty import Penalty
 
 
@@ -28,7 +27,7 @@ def test_a_bug_is_a_500_that_does_not_quote_its_message():
 
 
 def test_memory_that_others_hold_is_free_once_they_end():
-    capacity = Capacity(Settings(max_memory_bytes=100 << 20))
+    capacity = Capacity(1, 0, 100 << 20)
     with capacity.ticket(is_fit=False) as second:
         with capacity.ticket(is_fit=False) as first:
             first.claim(60 << 20)

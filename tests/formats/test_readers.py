@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from service.api.upload import MEDIA_TYPES
 from service.errors import RidgelineError
-from service.formats.files import MEDIA_TYPES, recognize
-from service.formats.json_body import read_matrix
+from service.formats.files import recognize
+from service.formats.json.body import read_matrix
 from tests.reading import read
 from tests.saved_files import FILES, FRAME
 
@@ -39,7 +40,9 @@ def test_a_json_matrix_keeps_every_bit(n, indent):
 
 
 @pytest.mark.parametrize("n", [3, 90_000])
-@pytest.mark.parametrize("number", ["1e", "--1", "1 2", "nul", "[1]"])
+@pytest.mark.parametrize(
+    "number", ["1e", "--1", "1 2", "nul", "[1]", "+1", ".5", "01", "1.", "\x011"]
+)
 def test_what_is_no_json_number_is_refused_at_any_size(n, number):
     with pytest.raises(RidgelineError):
         read_matrix(msgspec.Raw(f"[{'[0.5],' * n}[{number}]]".encode()), None, None, "")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from service.regression.recipe import Folding, Recipe
-from service.regression.sample import Sample
-from service.regression.shuffle import shuffled_places
+from service.regression.data.shuffle import shuffled_places
+from service.regression.data.training_data import TrainingData
+from service.regression.spec import FitSpec, FoldSpec
 from service.table import Table
 
 
@@ -33,7 +33,7 @@ def test_neighbours_are_scattered():
 def folds_of(columns, folds, **options):
     """Each row's fold, with the hold-out as the highest and −1 for a row that is dropped."""
     table = Table.of_matrix(list(columns), np.column_stack(list(columns.values())))
-    rows = Sample.of(table, Recipe("y", **options), Folding(folds)).in_memory
+    rows = TrainingData.of(table, FitSpec("y", **options), FoldSpec(folds)).in_memory
     found = np.full(table.n_rows, -1)
     found[rows.order] = np.repeat(np.arange(len(rows.starts) - 1), np.diff(rows.starts))
     return found

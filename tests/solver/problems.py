@@ -3,7 +3,7 @@
 import numpy as np
 
 from service.solver.moments import Moments
-from service.solver.problem import GramProblem, RowsProblem
+from service.solver.quadratic import GramQuadratic, RowsQuadratic
 from service.solver.rows import Rows
 
 
@@ -17,5 +17,5 @@ def rows_of(X, y, w=None, codes=None, n_levels=0):
 def quadratic_of(rows, form, intercept=True):
     floors = np.zeros(rows.n_terms + 1)
     if form == "gram":
-        return GramProblem.of(Moments.of(rows), intercept, floors)
-    return RowsProblem.of(rows, intercept, floors)
+        return GramQuadratic.of(Moments.of(rows), intercept, floors)
+    return RowsQuadratic.of(rows, intercept, floors)

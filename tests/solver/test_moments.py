@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from service.solver.downdated import DowndatedProblem
+from service.solver.downdated import DowndatedQuadratic
 from service.solver.moments import Moments
 from tests.oracles import problem
 from tests.solver.problems import quadratic_of, rows_of
@@ -39,7 +39,7 @@ def test_a_subtraction_that_would_cancel_is_declined():
     X[0, 0] = 1e12
     rows = rows_of(X, y)
     assert Moments.of(rows).without(Moments.of(rows[:10])) is None
-    assert DowndatedProblem.of(Moments.of(rows), rows[:10], np.zeros(3)) is None
+    assert DowndatedQuadratic.of(Moments.of(rows), rows[:10], np.zeros(3)) is None
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -50,7 +50,7 @@ def test_every_form_of_a_fold_is_the_same_quadratic(seed):
     std = np.sqrt(covariance.diagonal())[:-1]
     gram, target = covariance[:-1, :-1] / np.outer(std, std), covariance[-1, :-1] / std
     b = np.random.default_rng(seed).normal(size=(2, len(terms)))
-    downdated = DowndatedProblem.of(Moments.of(rows), rows[:8], np.zeros(len(terms) + 1))
+    downdated = DowndatedQuadratic.of(Moments.of(rows), rows[:8], np.zeros(len(terms) + 1))
     for form in (quadratic_of(rows[8:], "gram"), quadratic_of(rows[8:], "rows"), downdated):
         assert_allclose(form.gram_of(terms, terms), gram, atol=1e-12)
         assert_allclose(form.gradients(terms, b), target - b @ gram, atol=1e-11)

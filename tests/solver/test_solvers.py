@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from service.arithmetic import multiply, two_sum
 from service.solver.least_squares import least_squares
 from service.solver.leave_one_out import LeaveOneOut
-from service.solver.path import PathSolver
+from service.solver.linalg.double_double import multiply, two_sum
+from service.solver.penalized.path_solver import PathSolver
 from service.solver.penalty import Penalty
 from service.solver.refinement import refine
 from tests.oracles import kkt, plain_cv, plain_fit, problem
@@ -28,7 +28,9 @@ def test_paths_are_optimal(shape, form, l1_ratio):
     d, w = X.shape[1], np.random.default_rng(0).uniform(0.2, 3, len(y))
     quadratic, alphas = quadratic_of(rows_of(X, y, w), form), np.geomspace(3, 3e-3, 15)
     path = PathSolver(quadratic, elastic_net(d, l1_ratio)).solve(alphas)
-    for alpha, b in zip(alphas, path.on(np.arange(d)) * quadratic.scaling.unit[:-1], strict=True):
+    for alpha, b in zip(
+        alphas, path.on(np.arange(d)) * quadratic.scaling.inverse_scale[:-1], strict=True
+    ):
         assert kkt(X, y, b, np.average(y - X @ b, weights=w), alpha, l1_ratio, w) < 1e-9
 
 
@@ -56,7 +58,7 @@ def test_least_squares_has_the_least_norm(shape, form):
     quadratic = quadratic_of(rows, form)
     found = least_squares(quadratic, np.arange(shape[1]), lambda work, _: work(rows))
     expected = plain_fit(X, y, np.ones(len(y)), 0, 0)[0]
-    assert_allclose(found.coefficients * quadratic.scaling.unit[:-1], expected, atol=1e-10)
+    assert_allclose(found.coefficients * quadratic.scaling.inverse_scale[:-1], expected, atol=1e-10)
     assert {0, 1, 4} <= set(found.dependent)
 
 
@@ -75,7 +77,7 @@ def test_leave_one_out_equals_refits_with_their_own_scaling():
     quadratic, l2 = quadratic_of(rows_of(X, y), "rows"), np.full(4, 0.3)
     inverse = np.linalg.inv(quadratic.z.T @ quadratic.z + np.diag(l2))
     folds = LeaveOneOut(quadratic.z, quadratic.y, np.full(40, 1 / 40), True, True)
-    errors = folds.errors(np.linalg.cholesky(inverse), inverse @ quadratic.target, l2)
+    errors = folds.errors(np.linalg.cholesky(inverse), inverse @ quadratic.xty, l2)
     assert np.mean(errors**2) == pytest.approx(plain_cv(X, y, np.arange(40), [0.3], 0)[0], rel=1e-9)
 
 

@@ -1,0 +1,85 @@
+"""The routes for stored tables."""
+
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+from uuid import uuid4
+
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from service.api import intake
+from service.api.context import AppServices
+from service.api.openapi import takes
+from service.api.query import options_from_text
+from service.api.routes.parameters import DatasetId, Limit, Offset
+from service.api.submission import open_json
+from service.api.upload import Upload, unwrap
+from service.limits import body_too_large
+from service.operations import datasets
+from service.operations.services import Services
+from service.runtime.work import claim_memory
+from service.schemas.bodies import DatasetRequest
+from service.schemas.options import DatasetOptions, FileOptions
+from service.schemas.resources import Dataset, DatasetPage
+
+router = APIRouter(prefix="/datasets", tags=["Datasets"])
+
+
+@router.post("", status_code=201, openapi_extra=takes(DatasetRequest, FileOptions))
+async def create_dataset(request: Request, response: Response, services: AppServices) -> Dataset:
+    """Store a table of any size, or register Parquet files by `uri`, to use by `dataset_id`."""
+    upload, settings, capacity = intake.upload_of(request), services.settings, services.capacity
+    with (
+        capacity.ticket(is_fit=True) as ticket,
+        datasets.scratch(services) as folder,
+        Path(folder, "body").open("w+b") as body,
+    ):
+        async for piece in intake.pieces(request, settings.max_dataset_bytes):
+            await run_in_threadpool(body.write, piece)
+        act, seconds = partial(_create, services, upload, body), settings.job_timeout_seconds
+        dataset = await intake.run(request, ticket, capacity.fits, act, seconds)
+    response.headers["location"] = f"/datasets/{dataset.dataset_id}"
+    return dataset
+
+
+@router.get("")
+def list_datasets(services: AppServices, limit: Limit = 100, offset: Offset = 0) -> DatasetPage:
+    """List the datasets, newest first."""
+    return datasets.page(services, limit, offset)
+
+
+@router.get("/{dataset_id}")
+def read_dataset(dataset_id: DatasetId, services: AppServices) -> Dataset:
+    """A dataset's columns and size."""
+    return datasets.read(services, dataset_id)
+
+
+@router.delete("/{dataset_id}", status_code=204)
+def delete_dataset(dataset_id: DatasetId, services: AppServices) -> None:
+    """Delete an upload, or forget a registration. Registered files are never touched."""
+    datasets.delete(services, dataset_id)
+
+
+def _create(services: Services, upload: Upload, body: BinaryIO) -> Dataset:
+    """`body` is a file in a scratch folder, and holds the request's body."""
+    settings = services.settings
+    # Real tables shrink about tenfold. Without this a few megabytes could fill the disk.
+    limit = min(settings.max_dataset_bytes, max(1 << 28, 200 * body.tell()))
+    with ExitStack() as files:
+
+        def new_file() -> BinaryIO:
+            return files.enter_context(Path(body.name).with_name(uuid4().hex).open("w+b"))
+
+        found = unwrap(upload, body, new_file, limit)
+        found.file.flush()
+    path = Path(found.file.name)
+    if found.format is not None:
+        sheet = options_from_text(found.options, FileOptions).sheet
+        return datasets.store_file(services, path, found.format, sheet)
+    if path.stat().st_size > settings.max_body_bytes:
+        raise body_too_large(settings.max_body_bytes)
+    claim_memory(4 * path.stat().st_size)
+    options, payload = open_json(path.read_bytes(), found.options, DatasetOptions)
+    return datasets.store_or_register(services, options.uri, payload)

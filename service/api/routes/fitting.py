@@ -1,0 +1,101 @@
+"""The routes that fit."""
+
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from service.api import intake
+from service.api.context import context_of
+from service.api.idempotency import once
+from service.api.openapi import takes
+from service.api.replies import Answer, negotiate, respond
+from service.api.submission import open_upload, perform_upload
+from service.api.upload import JSON
+from service.operations import jobs
+from service.operations.diagnose import chart
+from service.operations.dispatch import OPERATIONS
+from service.operations.outcome import Committed, Recorder, commit
+from service.schemas import bodies, results
+from service.schemas.base import Input
+from service.schemas.models import Model
+from service.schemas.resources import Accepted
+
+SVG = "image/svg+xml"
+
+router = APIRouter(tags=["Fit"])
+
+
+def _documented(
+    name: str, body: type[Input], status: int = 200, draws: bool = False
+) -> dict[str, Any]:
+    responses: dict[int, Any] = {202: {"model": Accepted, "description": "Accepted as a job."}}
+    if draws:
+        responses[200] = {"content": {SVG: {"schema": {"type": "string"}}}}
+    return {
+        "status_code": status,
+        "responses": responses,
+        "openapi_extra": takes(body, OPERATIONS[name].options, True),
+    }
+
+
+@router.post("/fit", response_model=Model, **_documented("fit", bodies.FitRequest, 201))
+async def fit(request: Request) -> Response:
+    """Fit a model to a table and store it."""
+    return respond(await answer(request, "fit"))
+
+
+@router.post("/cv", response_model=results.CvResult, **_documented("cv", bodies.CvRequest))
+async def cross_validate(request: Request) -> Response:
+    """Compare methods and penalties by cross-validation, and store the best model."""
+    return respond(await answer(request, "cv"))
+
+
+@router.post(
+    "/learning-curve",
+    response_model=results.LearningCurve,
+    **_documented("learning-curve", bodies.LearningCurveRequest, draws=True),
+)
+async def learning_curve(request: Request) -> Response:
+    """Would more rows help? Errors by training size, or a chart for `Accept: image/svg+xml`."""
+    return respond(await answer(request, "learning-curve", draws=True))
+
+
+@router.post(
+    "/bias-variance",
+    response_model=results.BiasVariance,
+    **_documented("bias-variance", bodies.BiasVarianceRequest, draws=True),
+)
+async def bias_variance(request: Request) -> Response:
+    """Split the error into variance and the rest; a chart for `Accept: image/svg+xml`."""
+    return respond(await answer(request, "bias-variance", draws=True))
+
+
+async def answer(request: Request, name: str, draws: bool = False) -> Answer:
+    context = context_of(request)
+    services, upload = context.services, intake.upload_of(request)
+    later = "respond-async" in intake.header(request, b"prefer").lower()
+    as_chart = (
+        draws and not later and negotiate(intake.header(request, b"accept"), [JSON, SVG]) == SVG
+    )
+
+    def now(record: Recorder | None) -> Committed:
+        return commit(services, perform_upload(services, name, upload), record)
+
+    def as_job(record: Recorder | None) -> Committed:
+        # Wrong options are refused now, not later.
+        open_upload(upload, OPERATIONS[name].options, services.settings.max_body_bytes)
+        stored = msgspec.json.encode(msgspec.structs.replace(upload, body=b""))
+        return jobs.submit(services, name, stored, upload.body, record)
+
+    def act() -> Answer:
+        key, status = intake.header(request, b"idempotency-key"), 201 if name == "fit" else 200
+        found = once(services, key, name, upload, as_job if later else now, status)
+        return Answer(200, chart(name, found.body), media_type=SVG) if as_chart else found
+
+    with services.capacity.ticket(is_fit=not later) as ticket:
+        upload.body = await intake.receive(request, ticket)
+        found = await intake.run(request, ticket, None if later else services.capacity.fits, act)
+    if later:
+        context.wake_jobs()
+    return found

@@ -1,0 +1,102 @@
+"""The routes for stored models."""
+
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse
+from starlette.concurrency import run_in_threadpool
+
+from service.api import intake
+from service.api.context import AppServices
+from service.api.idempotency import once
+from service.api.openapi import takes
+from service.api.query import options_from_text
+from service.api.replies import html, respond
+from service.api.routes.parameters import (
+    AliasName,
+    Limit,
+    ModelReference,
+    NameQuery,
+    Offset,
+    OwnName,
+)
+from service.api.upload import JSON, unwrap_in_memory
+from service.formats.json import body as json_body
+from service.operations import models
+from service.operations.outcome import Committed, Recorder, as_json, commit
+from service.schemas.base import check_known, validate
+from service.schemas.models import Alias, Model, ModelExport, ModelPage
+from service.schemas.options import AliasRequest, NameOptions
+
+router = APIRouter(prefix="/models", tags=["Models"])
+
+
+@router.get("")
+def list_models(
+    services: AppServices, name: NameQuery = None, limit: Limit = 100, offset: Offset = 0
+) -> ModelPage:
+    """List the models, newest first; with `name`, the versions of that name."""
+    return models.page(services, name, limit, offset)
+
+
+@router.post("/import", status_code=201, response_model=Model, openapi_extra=takes(ModelExport))
+async def import_model(request: Request, services: AppServices, name: NameQuery = None) -> Response:
+    """Store an exported model under a new id; with `name`, as the next version of that name."""
+    upload = intake.upload_of(request)
+
+    def act(record: Recorder | None) -> Committed:
+        options = options_from_text(upload.query, NameOptions)
+        body, _ = unwrap_in_memory(upload, services.settings.max_body_bytes)
+        return commit(services, models.import_model(body, options.name), record)
+
+    with services.capacity.ticket(is_fit=False) as ticket:
+        upload.body = await intake.receive(request, ticket)
+        key = intake.header(request, b"idempotency-key")
+        return respond(
+            await intake.run(
+                request, ticket, None, partial(once, services, key, "import", upload, act, 201)
+            )
+        )
+
+
+@router.get("/{model_id}", response_model=Model)
+def read_model(model_id: ModelReference, services: AppServices) -> Response:
+    """The model, as its fit returned it."""
+    return Response(as_json(models.read(services, model_id)), media_type=JSON)
+
+
+@router.delete("/{model_id}", status_code=204)
+def delete_model(model_id: ModelReference, services: AppServices) -> None:
+    """Delete one model. A version that an alias points at is refused."""
+    models.delete(services, model_id)
+
+
+@router.get("/{model_id}/report", response_class=HTMLResponse)
+def model_report(model_id: ModelReference, services: AppServices) -> Response:
+    """A self-contained page of the model's findings and charts."""
+    return html(models.report(services, model_id))
+
+
+@router.get("/{model_id}/export", response_model=ModelExport)
+def export_model(model_id: ModelReference, services: AppServices) -> Response:
+    """The model as plain JSON, for POST /models/import."""
+    return Response(models.export(services, model_id), media_type=JSON)
+
+
+@router.put("/{name}/aliases/{alias}", openapi_extra=takes(AliasRequest))
+async def set_alias(
+    name: OwnName, alias: AliasName, request: Request, services: AppServices
+) -> Alias:
+    """Point an alias at a version: a promotion or a rollback."""
+    fields = json_body.split_fields(
+        b"".join([piece async for piece in intake.pieces(request, 1024)])
+    )
+    check_known(fields, AliasRequest)
+    wanted = validate(AliasRequest, json_body.decode_fields(fields))
+    return await run_in_threadpool(models.set_alias, services, name, alias, wanted.version)
+
+
+@router.delete("/{name}/aliases/{alias}", status_code=204)
+def delete_alias(name: OwnName, alias: AliasName, services: AppServices) -> None:
+    """Remove an alias. The version stays."""
+    models.delete_alias(services, name, alias)

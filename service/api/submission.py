@@ -1,0 +1,46 @@
+"""An upload opened into its options and its table, whatever carried them."""
+
+import msgspec
+
+from service.api.query import Options, options_from_text, values_from_text
+from service.api.upload import Upload, unwrap_in_memory
+from service.formats.json import body as json_body
+from service.formats.payload import Payload
+from service.operations.dispatch import OPERATIONS, perform
+from service.operations.outcome import Outcome
+from service.operations.services import Services
+from service.schemas.base import check_known, validate
+from service.schemas.bodies import Rows
+
+_NULL = msgspec.Raw(b"null")
+
+
+def open_upload(upload: Upload, model: type[Options], max_bytes: int) -> tuple[Options, Payload]:
+    body, found = unwrap_in_memory(upload, max_bytes)
+    if found.format is None:
+        return open_json(body, found.options, model)
+    payload = Payload(file=(body, found.format) if body else None)
+    return options_from_text(found.options, model), payload
+
+
+def open_json(
+    body: bytes, query: list[tuple[str, str]], model: type[Options]
+) -> tuple[Options, Payload]:
+    fields = json_body.split_fields(body)
+    payload = Payload(
+        {key: raw for key in ("X", "y", "data") if (raw := fields.pop(key, _NULL)) != _NULL}
+    )
+    if (names := fields.pop("feature_names", None)) is not None:
+        given = json_body.decode_fields({"feature_names": names})
+        payload.feature_names = validate(Rows, given).feature_names
+    check_known(fields, model)
+    values = json_body.decode_fields(fields)
+    return validate(model, values_from_text(query, model, values) if query else values), payload
+
+
+def perform_upload(services: Services, name: str, upload: Upload) -> Outcome:
+    """Run a fitting operation on a request. A direct one and a job both come through here."""
+    options, payload = open_upload(
+        upload, OPERATIONS[name].options, services.settings.max_body_bytes
+    )
+    return perform(services, name, options, payload)

@@ -1,0 +1,105 @@
+"""A request's body as it arrived, and unwrapping it from gzip and from a form."""
+
+from collections.abc import Callable
+from io import BytesIO
+from typing import Any, BinaryIO, NamedTuple, cast
+
+import msgspec
+
+from service.errors import UnsupportedFormatError
+from service.formats.envelope import GZIP_MAGIC, Form, blocks, gunzipped
+from service.formats.files import Format, recognize
+from service.runtime.work import claim_memory
+
+JSON, FORM = "application/json", "multipart/form-data"
+CSV, ARROW = "text/csv", "application/vnd.apache.arrow.stream"
+MEDIA_TYPES: dict[str, Format] = {
+    CSV: "csv",
+    "text/tab-separated-values": "csv",
+    ARROW: "arrow",
+    "application/vnd.apache.arrow.file": "arrow",
+    "application/vnd.apache.parquet": "parquet",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
+}
+
+
+class Upload(msgspec.Struct):
+    """All that a request's answer depends on. A job stores this and runs it later."""
+
+    content_type: str
+    content_encoding: str
+    query: list[tuple[str, str]]
+    body: bytes = b""
+
+    @property
+    def media_type(self) -> str:
+        return self.content_type.partition(";")[0].strip().lower()
+
+    def check_format(self) -> None:
+        if self.media_type not in (JSON, FORM):
+            format_of(self.media_type)
+        if self.content_encoding not in ("", "identity", "gzip", "x-gzip"):
+            raise UnsupportedFormatError(
+                "unsupported_encoding", "The only Content-Encoding is gzip."
+            )
+
+    @property
+    def is_compressed(self) -> bool:
+        return "gzip" in self.content_encoding
+
+
+def format_of(media_type: str) -> Format:
+    if media_type not in MEDIA_TYPES:
+        raise UnsupportedFormatError(
+            "unsupported_media_type",
+            f"Set Content-Type to one of {JSON}, {FORM}, {', '.join(MEDIA_TYPES)}.",
+        )
+    return MEDIA_TYPES[media_type]
+
+
+class Unwrapped(NamedTuple):
+    file: BinaryIO
+    # None for a JSON body, which holds options as well as a table.
+    format: Format | None
+    # The query string's options, and then the form's.
+    options: list[tuple[str, str]]
+
+
+def unwrap(
+    upload: Upload, body: BinaryIO, new_file: Callable[[], BinaryIO], max_bytes: int
+) -> Unwrapped:
+    """Each layer is written to a `new_file`, in memory or on disk, and the last one emptied."""
+    if upload.is_compressed:
+        body = _inflated(body, new_file(), max_bytes)
+    if (media_type := upload.media_type) != FORM:
+        return Unwrapped(body, None if media_type == JSON else format_of(media_type), upload.query)
+    body.seek(0)
+    form = Form(part := new_file()).read(upload.content_type, blocks(body))
+    body.truncate(0)
+    if _head(part).startswith(GZIP_MAGIC):
+        part = _inflated(part, new_file(), max_bytes)
+    return Unwrapped(part, recognize(_head(part)), [*upload.query, *form.fields])
+
+
+def unwrap_in_memory(upload: Upload, max_bytes: int) -> tuple[bytes, Unwrapped]:
+    found = unwrap(upload, BytesIO(upload.body), _ClaimedBuffer, max_bytes)
+    return cast("BytesIO", found.file).getvalue(), found
+
+
+class _ClaimedBuffer(BytesIO):
+    def write(self, data: Any) -> int:
+        claim_memory(2 * (self.tell() + len(data)))
+        return super().write(data)
+
+
+def _inflated(packed: BinaryIO, plain: BinaryIO, max_bytes: int) -> BinaryIO:
+    packed.seek(0)
+    for block in gunzipped(packed, max_bytes):
+        plain.write(block)
+    packed.truncate(0)
+    return plain
+
+
+def _head(file: BinaryIO) -> bytes:
+    file.seek(0)
+    return file.read(64)

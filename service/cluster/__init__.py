@@ -1,1 +1,0 @@
-"""Running per-batch work on other machines."""

@@ -1,0 +1,1 @@
+"""Tables kept as Parquet parts, and visited in batches here or on Dask."""

@@ -1,0 +1,59 @@
+"""The table that came with a request, not yet read."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import msgspec
+
+from service.errors import InvalidError, RidgelineError
+from service.formats import files
+from service.formats.hints import Hints
+from service.formats.json import body as json_body
+from service.table import Table
+
+
+@dataclass(slots=True)
+class Payload:
+    # A JSON body's `X`, `y` and `data`, and the names of the columns of `X`…
+    fields: dict[str, msgspec.Raw] = field(default_factory=dict)
+    feature_names: Sequence[str] | None = None
+    # …or a file in some format.
+    file: tuple[bytes, files.Format] | None = None
+    loaded: files.Loaded | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.file or self.fields)
+
+    def table(
+        self, hints: Hints, target: str | None = None, features: Sequence[str] | None = None
+    ) -> Table:
+        """`target` names `y` if one is wanted, and `features` name the columns of a bare `X`."""
+        fields = self.fields
+        if self.file:
+            self.loaded = files.read_file(*self.file, hints)
+            return self.loaded.table
+        if fields.keys() == {"data"} and self.feature_names is None:
+            return json_body.read_data(fields["data"], hints)
+        if not fields:
+            raise InvalidError(
+                "empty_table",
+                "There is no table: the file is empty, or the body has no `X` or `data`.",
+            )
+        if "X" not in fields or "data" in fields or ("y" in fields) != (target is not None):
+            matrix = "`X` with `y`" if target is not None else "`X`"
+            raise InvalidError(
+                "invalid_body", f"Send one table: {matrix}, or `data`, or a file, or `dataset_id`."
+            )
+        features = features if self.feature_names is None else self.feature_names
+        return json_body.read_matrix(fields["X"], fields.get("y"), features, target or "")
+
+    @contextmanager
+    def placing_errors(self) -> Iterator[None]:
+        """Add the file's line to any refusal that names a row."""
+        try:
+            yield
+        except RidgelineError as error:
+            if self.loaded and error.row is not None and error.line is None:
+                error.line = self.loaded.line_of(error.row)
+            raise

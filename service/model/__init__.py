@@ -1,0 +1,1 @@
+"""The stored model, and predicting with it."""

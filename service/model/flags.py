@@ -1,0 +1,96 @@
+"""The cells of new rows that were not as in training."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from service.arrays import Codes, Floats, Ints
+from service.columns.levels import UNSEEN
+from service.columns.values import Values
+from service.errors import InvalidError, shown
+from service.limits import MAX_FLAGS
+from service.model.model import Model
+from service.runtime.kernels import CODES, INDEX, MATRIX, OUT_INDEX, VECTOR, kernel
+
+FlagCode = Literal["imputed", "unseen_level", "out_of_range"]
+FLAG_CODES: tuple[FlagCode, ...] = ("imputed", "unseen_level", "out_of_range")
+_IMPUTED, _UNSEEN_LEVEL, _OUT_OF_RANGE = range(3)
+_FAULTS = ("is missing", "is a level that training never saw", "is well outside the training range")
+
+
+class Flag(NamedTuple):
+    row: int
+    column: str
+    code: FlagCode
+
+
+@dataclass(slots=True)
+class Flags:
+    first: list[Flag]
+    # The total for each code that occurs.
+    counts: dict[str, int]
+    # For each row, a bit for each of FLAG_CODES.
+    by_row: Ints
+
+    def refusal(self) -> InvalidError:
+        row, column, code = self.first[0]
+        return InvalidError(
+            code,
+            f"In row {row}, {shown(column)} {_FAULTS[FLAG_CODES.index(code)]} "
+            f"({sum(self.counts.values()):,} flags in all). Correct the input, or turn `strict` "
+            "off to get flagged predictions.",
+            row=row,
+            column=column,
+        )
+
+
+class Flagger:
+    def __init__(self, model: Model) -> None:
+        # "Well outside" is further from the training range than the range is wide.
+        margin = np.where(model.high > model.low, model.high - model.low, np.abs(model.high))
+        self._lowest, self._highest = model.low - margin, model.high + margin
+        self._names = [*model.columns.numbers, *model.columns.categories]
+
+    def flags(self, values: Values, first_row: int) -> Flags:
+        counts, by_row = np.zeros(len(FLAG_CODES), np.int64), np.zeros(len(values.matrix), np.int64)
+        first = _flag(
+            values.matrix, values.columns, values.codes, self._lowest, self._highest, counts, by_row
+        )
+        if not len(first):
+            return Flags([], {}, by_row)
+        return Flags(
+            [
+                Flag(first_row + row, self._names[at], FLAG_CODES[code])
+                for row, at, code in first.tolist()
+            ],
+            {code: count for code, count in zip(FLAG_CODES, counts.tolist(), strict=True) if count},
+            by_row,
+        )
+
+
+@kernel(MATRIX, INDEX, CODES, VECTOR, VECTOR, OUT_INDEX, OUT_INDEX)
+def _flag(
+    matrix: Floats, columns: Ints, codes: Codes, lowest: Floats, highest: Floats,
+    counts: Ints, by_row: Ints,
+) -> Ints:  # fmt: skip
+    """Count the flags, mark the rows, and return the first as (row, column, code)."""
+    first = np.empty((min(MAX_FLAGS, len(matrix) * (len(columns) + codes.shape[1])), 3), np.int64)
+    listed = 0
+    for i in range(len(matrix)):
+        for j in range(len(columns) + codes.shape[1]):
+            if j < len(columns):
+                value = matrix[i, np.uint64(columns[j])]
+                if lowest[j] <= value <= highest[j]:
+                    continue
+                code = _IMPUTED if value != value else _OUT_OF_RANGE
+            elif codes[i, j - len(columns)] >= 0:
+                continue
+            else:
+                code = _UNSEEN_LEVEL if codes[i, j - len(columns)] == UNSEEN else _IMPUTED
+            counts[code] += 1
+            by_row[i] |= 1 << code
+            if listed < len(first):
+                first[listed, 0], first[listed, 1], first[listed, 2] = i, j, code
+                listed += 1
+    return first[:listed]

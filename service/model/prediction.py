@@ -1,0 +1,162 @@
+"""Applying a model to new rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import compress
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from service.arrays import Floats, Ints
+from service.columns.levels import UNSEEN, level_effects
+from service.columns.reading import BOOLEAN, NUMBER, UNREAD, Conventions, Reading, settle_spellings
+from service.columns.values import Values
+from service.errors import InvalidError
+from service.model import intervals
+from service.model.flags import Flagger, Flags
+from service.model.model import Model
+from service.runtime.caching import cached_property
+from service.runtime.threads import parallel_map
+from service.runtime.work import claim_memory
+from service.table import Source, Table, find_columns
+
+_PIECE_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class PredictSpec:
+    """What to work out beside the predictions."""
+
+    interval: float | None = None
+    explain: bool = False
+    strict: bool = False
+    conventions: Conventions = field(default_factory=Conventions)
+
+
+@dataclass(slots=True)
+class Predictions:
+    values: Floats
+    flags: Flags
+    half_widths: Floats | None = None
+    contributions: Floats | None = None  # (feature columns, rows)
+
+
+class Predictor:
+    """A model with what every prediction needs worked out once."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, encoder = model, model.encoder
+        self.centre, self.effects = model.centre.copy(), model.slopes.copy()
+        # Effects are kept relative to an unseen level's, so that the kernel can pass over one.
+        unseen = 0.0
+        for span in encoder.level_spans:
+            codes = np.append(np.arange(span.stop - span.start), UNSEEN)
+            effects = level_effects(model.slopes[span], model.mean[span], codes)
+            self.effects[span] = effects[:-1] - effects[-1]
+            unseen += float(effects[-1])
+        self.constant = model.baseline if model.fit_intercept else unseen
+        self._flagger = Flagger(model)
+
+    def spellings(self, source: Source, conventions: Conventions) -> dict[str, Reading]:
+        """How this source spells the number and date columns that it gives as text."""
+        columns = self.model.columns
+        if len(source.number_names) == len(source.names):
+            return {}
+        found = dict(zip(find_columns(columns.names, source.names), columns.names, strict=True))
+        texts = {
+            own: columns.reading(name)
+            for own, name in found.items()
+            if own not in source.number_names
+        }
+        conventions = replace(conventions, missing_words=columns.missing_words)
+        settled = settle_spellings(source, texts, conventions)
+        spellings = {found[own]: reading for own, reading in settled.items()}
+        # A column that was 0 and 1 in training may now say false and true.
+        spellings |= {name: BOOLEAN for name in self._binary if spellings.get(name) == NUMBER}
+        return spellings | dict.fromkeys(self._never_filled, UNREAD)
+
+    @cached_property
+    def _never_filled(self) -> list[str]:
+        """FoldSolver had only gaps here, so there is no type for new cells to break."""
+        model, encoder = self.model, self.model.encoder
+        return [
+            model.columns.numbers[at] for at in encoder.gaps[model.mean[encoder.gap_terms] == 1]
+        ]
+
+    @cached_property
+    def _binary(self) -> list[str]:
+        model = self.model
+        return list(compress(model.columns.numbers, (model.low == 0) & (model.high == 1)))
+
+    def predict(
+        self, table: Table, spec: PredictSpec, spellings: Mapping[str, Reading]
+    ) -> Predictions:
+        model, columns = self.model, self.model.columns
+        values = columns.read(table.renamed(columns.names), spellings)
+        every_row = np.arange(table.n_rows)
+        for each in model.encoder.maps:
+            each.check_domain(values, columns, every_row, table.first_row)
+        found = Predictions(np.empty(table.n_rows), self._flagger.flags(values, table.first_row))
+        if spec.strict and found.flags.first:
+            raise found.flags.refusal()
+        exact_coverage = spec.interval if intervals.are_exact(model) else None
+        if spec.interval:
+            same = (
+                0.0
+                if exact_coverage
+                else intervals.conformal_half_width(model.calibration, spec.interval)
+            )
+            found.half_widths = np.full(table.n_rows, same)
+        if spec.explain:
+            claim_memory(48 * table.n_rows * len(columns.names))
+            found.contributions = np.zeros((len(columns.names), table.n_rows))
+        # Exact intervals and contributions need every term of a row written out.
+        width = model.encoder.n_terms if exact_coverage or spec.explain else model.encoder.n_dense
+        if (count := table.n_rows * width // _PIECE_CELLS) < 1:
+            self._fill(found, values, every_row, exact_coverage)
+        else:
+            pieces = np.array_split(every_row, count + 1)
+            list(
+                parallel_map(lambda index: self._fill(found, values, index, exact_coverage), pieces)
+            )
+        if not np.isfinite(found.values).all():
+            row = table.first_row + int(np.isfinite(found.values).argmin())
+            raise InvalidError(
+                "number_out_of_range",
+                f"Row {row} is so far out that its prediction overflows.",
+                row=row,
+            )
+        return found
+
+    def _fill(
+        self, found: Predictions, values: Values, index: Ints, exact_coverage: float | None
+    ) -> None:
+        model, encoder = self.model, self.model.encoder
+        rows = encoder.encode(values, index)
+        found.values[index] = rows.combine(self.constant, self.centre, self.effects)
+        if found.contributions is None and exact_coverage is None:
+            return
+        with np.errstate(over="ignore", invalid="ignore"):
+            offsets = rows.dense(centre=model.mean)
+            for at, span in enumerate(encoder.level_spans):
+                offsets[rows.codes[:, at] < 0, span] = 0
+            if found.contributions is not None:
+                found.contributions[:, index] = self._owners @ (offsets * model.slopes).T
+            if found.half_widths is not None and exact_coverage is not None:
+                found.half_widths[index] = intervals.exact_half_widths(
+                    model, exact_coverage, offsets
+                )
+
+    @cached_property
+    def _owners(self) -> csr_array:
+        """Each term's share in each column. A cross term is split among its factors."""
+        columns = self.model.columns
+        position = {name: at for at, name in enumerate(columns.names)}
+        sources = self.model.encoder.term_sources(columns)
+        entries = [
+            (1 / len(names), position[name], term)
+            for term, names in enumerate(sources)
+            for name in names
+        ]
+        shares, owners, terms = zip(*entries, strict=True) if entries else ((), (), ())
+        return csr_array((shares, (owners, terms)), shape=(len(position), len(sources)))

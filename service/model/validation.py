@@ -1,0 +1,133 @@
+"""Checks that a model from outside hangs together, before any kernel indexes with it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from service.errors import InvalidError
+from service.features.raw_units import RawUnits
+from service.limits import LARGEST_NUMBER, MAX_BASIS, MAX_COLUMNS, MAX_DEGREE, MAX_TERMS
+from service.model.model import Model
+from service.table import check_names
+
+
+def validate_model(model: Model) -> None:
+    for part, holds in _checks(model):
+        if not holds:
+            raise InvalidError(
+                "invalid_model",
+                f"The model's `{part}` does not agree with the rest. Import an export unchanged.",
+            )
+    check_names(model.feature_names)
+    check_names(model.term_names, "term")
+
+
+def _checks(model: Model) -> Iterator[tuple[str, bool]]:
+    """Each part's name and whether it is valid. Lazy, so a check may rely on those before it."""
+    columns, encoder = model.columns, model.encoder
+    yield "feature_names", 0 < len(model.feature_names) <= MAX_COLUMNS
+    yield (
+        "readings",
+        model.readings.keys() <= set(model.feature_names)
+        and all(
+            (reading.kind == "category") == bool(reading.levels) and reading.kind != "identifier"
+            for reading in model.readings.values()
+        ),
+    )
+    n_numbers, powers = len(columns.numbers), encoder.powers
+    monomials = powers.monomials if powers else []
+    used = [
+        *encoder.plain.tolist(),
+        *encoder.gaps.tolist(),
+        *(each.column for each in encoder.maps),
+    ]
+    yield "encoder", all(0 <= column < n_numbers for column in used)
+    yield (
+        "encoder",
+        encoder.level_counts
+        in ([], [len(columns.reading(name).levels) for name in columns.categories]),
+    )
+    yield (
+        "maps",
+        all(
+            each.period > 0
+            and (
+                each.kind in ("log", "cyclic")
+                or 1 + (each.kind == "spline") <= each.size <= MAX_BASIS
+            )
+            for each in encoder.maps
+        ),
+    )
+    known: set[tuple[int, ...]] = {(column,) for column in encoder.plain.tolist()}
+    for monomial in monomials:
+        lower = {monomial[:at] + monomial[at + 1 :] for at in range(len(monomial))}
+        yield (
+            "powers",
+            2 <= len(monomial) <= MAX_DEGREE
+            and lower <= known
+            and list(monomial) == sorted(monomial),
+        )
+        known.add(monomial)
+    by_column = [
+        encoder.fill,
+        model.low,
+        model.high,
+        *([powers.centre, powers.unit] if powers else []),
+    ]
+    yield "low", all(len(array) == n_numbers and _bounded(array) for array in by_column)
+    n_terms = encoder.n_terms
+    yield (
+        "slopes",
+        n_terms <= MAX_TERMS
+        and all(
+            len(array) == n_terms
+            for array in (model.mean, model.std, model.slopes, model.coefficients)
+        ),
+    )
+    yield "std", bool((model.std >= 0).all()) and _bounded(model.std) and _bounded(model.mean)
+    yield "coefficients", _same_fit(model)
+    yield "references", all(encoder.n_dense <= term < n_terms for term in model.references.tolist())
+    yield "train", all(each.mse >= 0 and each.n > 0 for each in (model.train, model.test) if each)
+    yield "alpha", model.alpha >= 0 and 0 <= (model.l1_ratio or 0) <= 1
+    yield "scatter", len(model.scatter.predicted) == len(model.scatter.residuals) <= 10_000
+    if inference := model.inference:
+        size = len(inference.factor or b"")
+        yield (
+            "inference",
+            len(inference.std_errors) == n_terms and size % (8 * max(n_terms, 1)) == 0,
+        )
+        yield (
+            "inference",
+            min(inference.residual_std, inference.mean_share) >= 0 < inference.degrees_of_freedom,
+        )
+        yield (
+            "inference",
+            size <= 8 * n_terms**2
+            and bool(np.isfinite(np.frombuffer(inference.factor or b"")).all()),
+        )
+    if calibration := model.calibration:
+        yield "calibration", 0 < len(calibration.quantiles) <= calibration.n
+    if selected := model.selected:
+        curves = [selected.mean_mse, selected.se_mse, selected.train_mse, *selected.paths.values()]
+        yield "selected", all(len(curve) == len(selected.alphas) for curve in curves)
+        yield (
+            "selected",
+            0 <= selected.step < len(selected.alphas) <= 10_000 and len(selected.paths) <= 100,
+        )
+
+
+def _bounded(array: np.ndarray) -> bool:
+    return bool((np.abs(array) <= 1e15 * LARGEST_NUMBER).all())
+
+
+def _same_fit(model: Model) -> bool:
+    """Whether the coefficients that are reported are those of the slopes that predict."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        parts = np.append(-model.centre * model.slopes, model.baseline * model.fit_intercept)
+        stable = np.append(model.slopes, parts.sum())
+        units = RawUnits(model.encoder)
+        size = np.append(np.abs(model.slopes), np.abs(parts).sum() + np.sqrt(abs(model.train.mse)))
+        for target, term, factor in units.entries:
+            size[target] += min(abs(factor), 10**300) * abs(stable[term])
+        gap = np.abs(units.apply(stable) - np.append(model.coefficients, model.intercept))
+        return bool((gap <= 1e-6 * size + 1e-300).all())

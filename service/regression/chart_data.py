@@ -1,0 +1,41 @@
+"""The few points and curves that a model keeps for its report, in place of rows."""
+
+import numpy as np
+
+from service.arrays import Floats
+from service.model.model import Scatter, Selected
+from service.regression.selection.choice import CrossValidation
+
+_POINTS, _STEPS, _PATHS = 600, 200, 10
+
+
+def selected(cv: CrossValidation, standardized: Floats) -> Selected:
+    choice = cv.chosen
+    curve, fitter = choice.curve, choice.fitter
+    path = curve.path
+    # Terms that the chosen model leaves out rank by their size at the end of the path.
+    sizes = np.abs(standardized[path.terms]) + 1e-6 * np.abs(path.coefficients[-1])
+    largest = [at for at in np.argsort(-sizes)[:_PATHS].tolist() if sizes[at]]
+    names = fitter.design.term_names()
+    return Selected(
+        selection=cv.search.selection,
+        n_folds=len(fitter.data.test_folds),
+        step=choice.step,
+        alphas=curve.alphas,
+        mean_mse=curve.mean_loss,
+        se_mse=curve.se_loss,
+        train_mse=curve.train_loss,
+        paths={names[path.terms[at]]: path.coefficients[:, at].copy() for at in largest},
+    )
+
+
+def scatter(y: Floats, residuals: Floats, held_out: bool) -> Scatter:
+    step = -(-len(y) // _POINTS) or 1
+    predicted, residuals = _coarse((y - residuals)[::step]), _coarse(residuals[::step])
+    order = np.argsort(predicted)
+    return Scatter(held_out, predicted[order], residuals[order])
+
+
+def _coarse(values: Floats) -> Floats:
+    grain = (values.max() - values.min()) / _STEPS if len(values) else 0
+    return np.round(values / grain) * grain if grain > 0 else values

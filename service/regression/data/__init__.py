@@ -1,0 +1,1 @@
+"""The training rows: their roles, counts, folds and batches."""

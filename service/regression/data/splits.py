@@ -1,0 +1,184 @@
+"""Which fold each row is in. Training folds count from 0, and the hold-out is the one after."""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from service.arrays import Ints, Mask
+from service.columns.levels import in_order
+from service.errors import InvalidError, TooLargeError
+from service.limits import MAX_FOLDS, MAX_LEAVE_ONE_OUT_ROWS
+from service.regression.data.counts import RowCounts, sortable
+from service.regression.data.role_columns import RoleColumns
+from service.regression.data.shuffle import shuffled_places
+from service.regression.spec import DEFAULT_FOLDS
+from service.table import Table
+
+
+class FoldRange(NamedTuple):
+    """The folds from `start` up to `stop`, less the one at `skip`."""
+
+    start: int
+    stop: int
+    skip: int | None = None
+
+    def folds(self) -> Ints:
+        folds = np.arange(self.start, self.stop)
+        return folds if self.skip is None else folds[folds != self.skip]
+
+
+@dataclass
+class Splits:
+    """Rows are placed from their own values and number, so batching cannot change the answer."""
+
+    roles: RoleColumns
+    n_kept: int
+    # How many kept rows come before each batch, by the batch's first row.
+    offsets: dict[int, int]
+    n_train: int
+    n_folds: int = 1
+    forward: bool = False
+    leave_one_out: bool = False
+    # Times are cut at these keys, once their low bits are dropped. The last starts the hold-out.
+    time_cuts: np.ndarray | None = None
+    dropped_bits: int = 0
+    group_folds: dict[str, int] | None = None
+    label_folds: dict[str, int] | None = None
+
+    @classmethod
+    def plan(cls, roles: RoleColumns, counts: RowCounts) -> "Splits":
+        sizes = [counts.kept[first] for first in sorted(counts.kept)]
+        n_kept, fraction = sum(sizes), roles.spec.test_fraction
+        offsets = dict(zip(sorted(counts.kept), accumulate([0, *sizes]), strict=False))
+        n_test = max(1, round(fraction * n_kept)) if fraction else 0
+        plan = cls(roles, n_kept, offsets, n_kept - n_test)
+        plan._check_rows()
+        if counts.folds is not None:
+            plan.label_folds = {label: at for at, label in enumerate(in_order(counts.folds))}
+            plan.n_folds = plan._check_folds(len(plan.label_folds), len(plan.label_folds), "folds")
+        if counts.times is not None:
+            plan._cut_times(counts)
+        elif counts.groups is not None:
+            plan._deal_groups(counts.groups)
+        elif roles.fold_spec and plan.label_folds is None:
+            plan.leave_one_out = roles.fold_spec.folds == "loo"
+            plan.n_folds = plan._fold_count(plan.n_train, "training rows")
+        plan._check_rows()
+        return plan
+
+    @property
+    def training(self) -> FoldRange:
+        return FoldRange(0, self.n_folds)
+
+    @property
+    def holdout(self) -> FoldRange:
+        return FoldRange(self.n_folds, self.n_folds + 1)
+
+    def split(self, fold: int) -> tuple[FoldRange, FoldRange]:
+        """The folds to train on and to test on when this one is held out."""
+        train = FoldRange(0, fold) if self.forward else FoldRange(0, self.n_folds, fold)
+        return train, FoldRange(fold, fold + 1)
+
+    def assign(self, table: Table, kept: Mask) -> tuple[Ints, Ints]:
+        """Each kept row's fold, and its place in the seeded shuffle of all kept rows."""
+        roles, count = self.roles, int(np.count_nonzero(kept))
+        places = shuffled_places(self.offsets[table.first_row], count, self.n_kept, roles.spec.seed)
+        if self.time_cuts is not None:
+            times = roles.times(table, kept)
+            keys = sortable(times) >> np.uint64(self.dropped_bits)
+            folds = np.searchsorted(self.time_cuts, keys, "right")
+            folds[folds == len(self.time_cuts)] = self.n_folds
+            if roles.spec.test_from is not None:
+                folds[times >= roles.cutoff()] = self.n_folds
+        elif self.group_folds is not None:
+            folds = _look_up(self.group_folds, *roles.groups(table, kept))
+        else:
+            folds = np.minimum(places * self.n_folds // self.n_train, self.n_folds)
+        if self.label_folds is not None:
+            given = _look_up(self.label_folds, *roles.folds(table, kept))
+            folds = np.where(folds == self.n_folds, folds, given)
+        return folds, places
+
+    @property
+    def _makes_folds(self) -> bool:
+        return self.roles.fold_spec is not None and self.label_folds is None
+
+    def _cut_times(self, counts: RowCounts) -> None:
+        assert counts.times is not None
+        keys, rows = counts.times.keys, np.cumsum(counts.times.counts)
+        spec, end = self.roles.spec, len(keys)
+        if spec.test_from is not None and not (counts.after_cutoff and end):
+            side = "at or after" if end else "before"
+            raise InvalidError("invalid_option", f"No row's time is {side} `test_from`.")
+        if spec.test_fraction:
+            _check_divisible(end, "times")
+            end = 1 + int(np.abs(rows[:-1] - self.n_train).argmin())
+        self.n_train, self.dropped_bits = int(rows[end - 1]), counts.times.dropped_bits
+        cuts = [0]
+        if self._makes_folds:
+            # The earliest stretch is only ever trained on, so there is one more than folds.
+            self.forward, self.n_folds = True, self._fold_count(end - 1, "later training times") + 1
+            for fold in range(1, self.n_folds):
+                nearest = 1 + int(np.abs(rows[:end] - self.n_train * fold / self.n_folds).argmin())
+                cuts.append(min(max(nearest, cuts[-1] + 1), end - (self.n_folds - fold)))
+        bounds = np.append(keys, np.uint64(2**64 - 1))
+        self.time_cuts = bounds[[*cuts[1:], end]]
+
+    def _deal_groups(self, sizes: Counter[str]) -> None:
+        labels = sorted(sizes)
+        order = shuffled_places(0, len(labels), len(labels), self.roles.spec.seed)
+        labels = [labels[at] for at in order.tolist()]
+        rows, end = np.cumsum([sizes[label] for label in labels]), len(labels)
+        if self.roles.spec.test_fraction:
+            _check_divisible(end, "groups")
+            end = 1 + int(np.abs(rows[:-1] - self.n_train).argmin())
+        self.n_train = int(rows[end - 1])
+        if self._makes_folds:
+            self.n_folds = self._fold_count(end, "training groups")
+        self.group_folds = dict.fromkeys(labels[end:], self.n_folds)
+        # Largest first, each to the emptiest fold.
+        loads = [(0, fold) for fold in range(self.n_folds)]
+        for label in sorted(labels[:end], key=sizes.__getitem__, reverse=True):
+            load, fold = loads[0]
+            heapq.heapreplace(loads, (load + sizes[label], fold))
+            self.group_folds[label] = fold
+
+    def _fold_count(self, available: int, units: str) -> int:
+        asked = self.roles.fold_spec.folds if self.roles.fold_spec else None
+        wanted = available if asked == "loo" else asked or min(DEFAULT_FOLDS, available)
+        return self._check_folds(wanted, available, units)
+
+    def _check_folds(self, wanted: int, available: int, units: str) -> int:
+        if not 2 <= wanted <= available:
+            raise InvalidError(
+                "too_few_rows",
+                f"Cross-validation with {max(wanted, 2)} folds needs at least that many {units}, "
+                f"and there are {available}. Ask for fewer `folds`, or give `alpha` to /fit.",
+            )
+        limit = MAX_LEAVE_ONE_OUT_ROWS if self.leave_one_out else MAX_FOLDS
+        if wanted > limit:
+            raise TooLargeError(
+                "too_many_folds", f"That makes {wanted:,} folds; the limit is {limit:,}."
+            )
+        return wanted
+
+    def _check_rows(self) -> None:
+        if self.n_train < 2:
+            raise InvalidError(
+                "too_few_rows",
+                "A fit needs at least 2 training rows with a target and a weight above zero, and "
+                f"there are {max(self.n_train, 0)}.",
+            )
+
+
+def _check_divisible(count: int, units: str) -> None:
+    if count < 2:
+        raise InvalidError("too_few_rows", f"A hold-out needs at least 2 different {units}.")
+
+
+def _look_up(folds: dict[str, int], labels: list[str], inverse: Ints) -> Ints:
+    return np.array([folds.get(label, 0) for label in labels], dtype=np.int64)[inverse]

@@ -1,0 +1,1 @@
+"""Squared error: the fitter that works from moments."""

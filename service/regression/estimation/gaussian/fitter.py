@@ -1,0 +1,158 @@
+"""Squared error as a `Fitter`."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from service.arrays import Floats
+from service.limits import check_refits
+from service.regression.estimation.fitter import Curve, Estimate, Fitter
+from service.regression.estimation.fold_designs import FoldDesigns
+from service.regression.estimation.gaussian.errors import residuals_of, squared_errors
+from service.regression.estimation.gaussian.estimate import (
+    least_squares_estimate,
+    penalized_estimate,
+)
+from service.regression.estimation.gaussian.fold_solver import FoldSolver
+from service.regression.estimation.gaussian.leave_one_out import shortcut_residuals
+from service.regression.estimation.gaussian.quadratics import choose_quadratics
+from service.regression.estimation.penalties import Penalties
+from service.regression.estimation.predictors import LinearPredictor
+from service.regression.spec import Estimator
+from service.runtime.caching import cached_property
+from service.runtime.threads import parallel_map
+from service.runtime.work import checkpoint, claim_memory
+from service.solver.moments import Moments
+from service.solver.penalty import Path
+from service.solver.quadratic import Scaling
+from service.solver.rows import Rows
+
+# Σ w·residual² by alpha, and the residuals of the subsample's rows by alpha.
+_FoldScore = tuple[Floats, Floats]
+
+
+class GaussianFitter(Fitter):
+    def __init__(self, designs: FoldDesigns) -> None:
+        super().__init__(designs)
+        self._quadratics = choose_quadratics(designs)
+        # By estimator and held-out fold, where the path ended. An extension starts from there.
+        self._ends: dict[tuple[Estimator, int | None], tuple[float, Path]] = {}
+
+    @cached_property
+    def _all_rows(self) -> tuple[FoldSolver, Moments | None]:
+        quadratic, moments = self._quadratics.of_all()
+        penalties = Penalties.of(self.design, quadratic.scaling.weight)
+        return FoldSolver(self.design, quadratic, penalties), moments
+
+    @property
+    def _full(self) -> FoldSolver:
+        return self._all_rows[0]
+
+    @property
+    def scaling(self) -> Scaling:
+        return self._full.scaling
+
+    @property
+    def null_loss(self) -> float:
+        return float(self.scaling.scale[-1] ** 2)
+
+    def alpha_range(self, estimator: Estimator) -> tuple[float, float]:
+        full = self._full
+        return full.penalties.alpha_range(estimator, full.quadratic, self.data.splits.n_train)
+
+    def path(self, estimator: Estimator, alphas: Floats) -> Path:
+        return self._full.path(estimator, alphas)
+
+    def residuals(self, path: Path, rows: Rows) -> Floats:
+        fits = self._full.predictor(path)
+        if len(fits.slopes) > 1:
+            return residuals_of(fits, rows)
+        return (rows.y - LinearPredictor.of(fits, self.design.encoder.n_dense).predict(rows))[
+            :, None
+        ]
+
+    def estimate(self, path: Path, alpha: float) -> Estimate:
+        return (penalized_estimate if alpha else least_squares_estimate)(self._full, path)
+
+    def score_folds(self, grids: Mapping[Estimator, Floats]) -> dict[Estimator, Curve]:
+        data, d = self.data, self.design.encoder.n_terms
+        claim_memory(8 * sum(map(len, grids.values())) * (2 * len(data.subsample.order) + 8 * d))
+        shortcuts = {each: shortcut_residuals(self._full, each, grids[each]) for each in grids}
+        refits = _refits(shortcuts, data.test_folds)
+        fitted: dict[Estimator, tuple[Path, Floats]] = {}
+        scores: dict[int, dict[Estimator, _FoldScore]] = {}
+
+        def run(fold: int | None) -> None:
+            if fold is None:
+                fitted.update({each: self._on_all_rows(each, grids[each]) for each in grids})
+            else:
+                scores[fold] = self._on_fold(fold, {each: grids[each] for each in refits[fold]})
+
+        worthwhile = self._quadratics.parallel and (d >= 24 or data.stride > 1)
+        for done, _ in enumerate(parallel_map(run, [None, *refits], worthwhile)):
+            checkpoint(done / (len(refits) + 1))
+        weights, curves = data.fold_weights[data.test_folds], {}
+        for estimator, alphas in grids.items():
+            own = {fold: scores[fold][estimator] for fold in refits if estimator in refits[fold]}
+            if (residuals := shortcuts[estimator]) is None:
+                errors = np.array([score[0] for score in own.values()])
+                blocks = [score[1] for score in own.values()]
+            else:
+                for fold, (_, refitted) in own.items():
+                    residuals[fold] = refitted[0]
+                errors, blocks = weights[:, None] * residuals**2, [residuals]
+            curves[estimator] = Curve(
+                estimator, alphas, *fitted[estimator], errors, weights, blocks
+            )
+        return curves
+
+    def _on_all_rows(self, estimator: Estimator, alphas: Floats) -> tuple[Path, Floats]:
+        full, moments = self._all_rows
+        path = self._continued(full, None, estimator, alphas)
+        errors = squared_errors(full.predictor(path), self.design, self.design.training, moments)
+        return path, errors / full.scaling.weight
+
+    def _on_fold(self, fold: int, grids: Mapping[Estimator, Floats]) -> dict[Estimator, _FoldScore]:
+        training, test = self.data.splits.split(fold)
+        design = self.designs.trained_on(training)
+        quadratic, held = self._quadratics.of_fold(design, test)
+        solver = FoldSolver(design, quadratic, self._full.penalties)
+        rows, scores = self.data.subsample.rows_in(test, design.encoder), {}
+        for estimator, alphas in grids.items():
+            fits = solver.predictor(self._continued(solver, fold, estimator, alphas))
+            residuals = residuals_of(fits, rows)
+            if self.data.stride == 1:  # The subsample has every row.
+                errors = np.einsum("i,ia,ia->a", rows.weights, residuals, residuals)
+            else:
+                errors = squared_errors(fits, design, test, held)
+            scores[estimator] = errors, residuals
+        return scores
+
+    def _continued(
+        self, solver: FoldSolver, fold: int | None, estimator: Estimator, alphas: Floats
+    ) -> Path:
+        checkpoint()
+        reached, end = self._ends.get((estimator, fold), (0.0, None))
+        start = None
+        if end is not None and reached > alphas[0]:
+            start = end.on(np.arange(solver.quadratic.n_terms))[0]
+        path = solver.path(estimator, alphas, start)
+        if estimator.l1_ratio and (end is None or start is not None):
+            last = Path(path.terms, path.coefficients[-1:].copy(), path.kkt_residuals[-1:])
+            self._ends[estimator, fold] = alphas[-1], last
+        return path
+
+
+def _refits(
+    shortcuts: Mapping[Estimator, Floats | None], folds: list[int]
+) -> dict[int, list[Estimator]]:
+    """By ascending fold, the estimators that no shortcut has scored on it."""
+    refits = defaultdict(list)
+    for estimator, known in shortcuts.items():
+        for fold in (
+            folds if known is None else np.flatnonzero(np.isnan(known).any(axis=1)).tolist()
+        ):
+            refits[fold].append(estimator)
+    check_refits(len(refits))
+    return dict(sorted(refits.items()))

@@ -1,0 +1,30 @@
+"""Every check, in the order that its findings are shown."""
+
+from service.model.model import Finding
+from service.regression.findings.fitted import Fitted
+from service.regression.findings.grid import about_grid
+from service.regression.findings.leak import leak
+from service.regression.findings.overfitting import overfitting
+from service.regression.findings.table import about_table
+from service.regression.findings.terms import about_terms
+from service.regression.findings.underfitting import underfitting
+from service.regression.selection.choice import CrossValidation
+
+
+def of_fit(fitted: Fitted, n_terms: int, cv: CrossValidation | None) -> list[Finding]:
+    r2 = fitted.train.r2
+    # Each of these would also set off those after it, so only the first is reported.
+    main = (
+        None if r2 is None else leak(fitted, r2) or overfitting(fitted) or underfitting(fitted, r2)
+    )
+    return [
+        *([main] if main else []),
+        *about_terms(fitted, n_terms),
+        *(about_grid(cv) if cv else ()),
+        *about_table(fitted.design.data),
+    ]
+
+
+def of_search(cv: CrossValidation) -> list[Finding]:
+    """What can be said with no model."""
+    return [*about_grid(cv), *about_table(cv.chosen.fitter.data)]

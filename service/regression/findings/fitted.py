@@ -1,0 +1,46 @@
+"""What the checks look at, and how they name columns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from service.arrays import Floats
+from service.errors import listed
+from service.model.model import Finding, Metrics
+from service.regression.estimation.design import Design
+from service.regression.estimation.fitter import Estimate, Fitter
+from service.runtime.caching import cached_property
+from service.solver.rows import Rows
+
+_MAX_NAMED = 1_000
+# Patterns are sought in this many rows, which is enough for those that matter.
+PATTERN_ROWS = 1_000
+
+
+@dataclass
+class Fitted:
+    fitter: Fitter
+    estimate: Estimate
+    alpha: float
+    alpha_was_given: bool
+    # The loss on rows that the fit did not see, and how many there were.
+    held_out: tuple[float, int] | None
+    # Training rows of the subsample, and their residuals.
+    rows: Rows
+    residuals: Floats
+
+    @property
+    def design(self) -> Design:
+        return self.fitter.design
+
+    @property
+    def train(self) -> Metrics:
+        return self.estimate.scores.train
+
+    @cached_property
+    def standardized(self) -> Floats:
+        return self.estimate.slopes * self.fitter.scaling.scale[:-1]
+
+
+def naming(code: str, message: str, names: Iterable[str]) -> Finding:
+    distinct: Sequence[str] = list(dict.fromkeys(names))[:_MAX_NAMED]
+    return Finding(code, message.replace("{}", listed(distinct)), list(distinct))

@@ -1,0 +1,1 @@
+"""Cross-validation: grids of alphas, their curves, and the choice."""

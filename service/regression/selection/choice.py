@@ -1,0 +1,89 @@
+"""Cross-validation from end to end: trace every curve, then choose."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from service.arrays import Floats
+from service.regression.data.splits import FoldRange
+from service.regression.data.training_data import TrainingData
+from service.regression.estimation.factory import make_fitter
+from service.regression.estimation.fitter import Curve, Fitter
+from service.regression.selection.curves import trace_curves
+from service.regression.spec import Candidate, Search
+from service.runtime.work import stage
+
+
+@dataclass
+class Choice:
+    """One point on one curve."""
+
+    fitter: Fitter
+    degree: int
+    curve: Curve
+    step: int
+
+    @property
+    def alpha(self) -> float:
+        return float(self.curve.alphas[self.step])
+
+    @property
+    def candidate(self) -> Candidate:
+        return Candidate(self.curve.estimator, self.degree, self.alpha)
+
+    @property
+    def mean_loss(self) -> float:
+        return float(self.curve.mean_loss[self.step])
+
+    @property
+    def se_loss(self) -> float:
+        return float(self.curve.se_loss[self.step])
+
+    def residuals(self) -> tuple[Floats, Floats]:
+        """The held-out residuals of the subsample's rows, and their weights."""
+        data = self.fitter.data
+        rows = data.subsample.index(FoldRange(data.test_folds[0], data.test_folds[-1] + 1))
+        residuals = np.concatenate([block[:, self.step] for block in self.curve.residuals])
+        return residuals, data.subsample.weights[rows]
+
+
+@dataclass
+class CrossValidation:
+    search: Search
+    # The lowest point of every curve, in the order that the curves were asked for.
+    lowest: list[Choice]
+    best: Choice
+    one_se: Choice
+
+    @property
+    def chosen(self) -> Choice:
+        return self.best if self.search.selection == "min" else self.one_se
+
+
+def cross_validate(data: TrainingData, search: Search) -> CrossValidation:
+    penalized = any(estimator.has_penalty for estimator in search.estimators)
+    # Every expansion is checked against the limits before any is fitted.
+    fitters = [make_fitter(data, degree, penalized) for degree in search.degrees]
+    lowest = []
+    for at, (degree, fitter) in enumerate(zip(search.degrees, fitters, strict=True)):
+        with stage(at / len(fitters), (at + 1) / len(fitters)):
+            curves = trace_curves(fitter, search)
+        lowest += [Choice(fitter, degree, each, int(each.mean_loss.argmin())) for each in curves]
+    # Losses as small as rounding are ties, which go to the lowest degree.
+    floor = 1e-24 * fitters[0].null_loss
+    best = min(lowest, key=lambda choice: (max(choice.mean_loss, floor), choice.degree))
+    return CrossValidation(search, lowest, best, _one_se(lowest, best))
+
+
+def _one_se(lowest: list[Choice], best: Choice) -> Choice:
+    """Within one standard error of the best: the lowest degree, then the strongest penalty."""
+    ceiling = best.mean_loss + best.se_loss
+    simplest = min(
+        (choice for choice in lowest if choice.mean_loss <= ceiling),
+        key=lambda choice: (
+            choice.degree,
+            not choice.curve.estimator.has_penalty,
+            choice.mean_loss,
+        ),
+    )
+    return replace(simplest, step=int((simplest.curve.mean_loss <= ceiling).argmax()))

@@ -1,0 +1,87 @@
+"""What to fit and how to validate it, as the caller asked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from service.arrays import Floats
+from service.columns.reading import Conventions
+from service.features.terms import MapSpec
+from service.model.model import AlphaScale, Method, Selection
+
+DEFAULT_FOLDS = 10
+DEFAULT_L1_RATIO = 0.5
+
+
+@dataclass(frozen=True)
+class FitSpec:
+    """The columns' roles, the hold-out, the features and the form of the objective."""
+
+    target: str
+    features: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    conventions: Conventions = field(default_factory=Conventions)
+    weights: Floats | None = None
+    weight_column: str | None = None
+    truth_column: str | None = None
+    time_column: str | None = None
+    group_column: str | None = None
+    test_fraction: float | None = None
+    test_from: str | float | None = None
+    seed: int = 0
+    interactions: bool = False
+    feature_maps: Mapping[str, MapSpec] = field(default_factory=dict)
+    penalty_factors: Mapping[str, float] = field(default_factory=dict)
+    signs: Mapping[str, str] = field(default_factory=dict)
+    standardize: bool = True
+    fit_intercept: bool = True
+    alpha_scale: AlphaScale = "mean"
+
+
+@dataclass(frozen=True)
+class FoldSpec:
+    """How the training rows are divided. By default ten folds, or as many as there can be."""
+
+    folds: int | Literal["loo"] | None = None
+    fold_ids: Sequence[int | str] | None = None
+    fold_column: str | None = None
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """A method with its mix of penalties: one curve over alpha."""
+
+    method: Method
+    l1_ratio: float | None
+
+    @property
+    def has_penalty(self) -> bool:
+        return self.method != "ols"
+
+    @classmethod
+    def all_of(
+        cls, method: Method | Literal["auto"], l1_ratios: Sequence[float] = ()
+    ) -> "list[Estimator]":
+        mixes = [cls("elastic_net", ratio) for ratio in l1_ratios or [DEFAULT_L1_RATIO]]
+        estimators = [cls("ols", None), cls("ridge", 0.0), *mixes, cls("lasso", 1.0)]
+        return [estimator for estimator in estimators if method in ("auto", estimator.method)]
+
+
+class Candidate(NamedTuple):
+    """All that cross-validation chooses."""
+
+    estimator: Estimator
+    degree: int
+    alpha: float
+
+
+@dataclass(frozen=True)
+class Search:
+    """The candidates that cross-validation compares."""
+
+    estimators: Sequence[Estimator]
+    alphas: Sequence[float] | None = None
+    n_alphas: int = 100
+    degrees: Sequence[int] = (1,)
+    selection: Selection = "min"

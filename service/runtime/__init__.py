@@ -1,0 +1,1 @@
+"""Threads, stopping, memory claims and compiled kernels."""

@@ -1,0 +1,74 @@
+"""Spreading work over the cores."""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import copy_context
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from service.runtime.work import checkpoint, without_progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_thread = threading.local()
+
+
+@cache
+def use_one_blas_thread() -> None:
+    """Folds and row blocks fill the cores, so threads inside BLAS would only compete with them."""
+    threadpool_limits(1, user_api="blas")
+
+
+def mark_as_worker() -> None:
+    """Make this thread run its parallel work inline, because its siblings fill the other cores."""
+    _thread.pooled = True
+
+
+def give_way() -> None:
+    """Let the threads that answer predictions have a core before this one."""
+    if sys.platform == "linux":  # Elsewhere a priority belongs to the whole process.
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 10)
+
+
+def _start_worker() -> None:
+    mark_as_worker()
+    give_way()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(CORES, "ridgeline-core", _start_worker)
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], worthwhile: bool = True
+) -> Iterator[Result]:
+    """Yield results in order, with few in flight so that memory stays bounded."""
+    if not worthwhile or getattr(_thread, "pooled", False):
+        for item in items:
+            checkpoint()
+            yield function(item)
+        return
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            checkpoint()
+            pending.append(_pool().submit(copy_context().run, without_progress, function, item))
+            if len(pending) > 2 * CORES:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        # The caller's memory claim ends when it returns, so nothing may still be running.
+        wait([future for future in pending if not future.cancel()])

@@ -1,0 +1,46 @@
+"""What a list shows of a model. It is stored beside the model, so that listing never loads one."""
+
+import msgspec
+
+from service.model.model import Method, Metrics, Model
+
+VERSION = 1
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """A new field needs a default, or a higher VERSION and a step in `load`."""
+
+    version: int
+    method: Method
+    alpha: float
+    target: str
+    n_terms: int
+    train: Metrics
+    test: Metrics | None
+    finding_codes: list[str]
+
+
+def dump(model: Model) -> bytes:
+    codes = [finding.code for finding in model.findings]
+    n_terms = len(model.slopes)
+    return msgspec.json.encode(
+        Summary(
+            VERSION,
+            model.method,
+            model.alpha,
+            model.target,
+            n_terms,
+            model.train,
+            model.test,
+            codes,
+        )
+    )
+
+
+def load(stored: bytes) -> Summary:
+    fields = msgspec.json.decode(stored)
+    if "version" not in fields:  # These hold the metrics in the shape of a reply.
+        for side, scores in fields.pop("metrics").items():
+            fields[side] = scores and {key: scores[key] for key in ("n", "mse", "mae", "r2")}
+        fields["version"] = 1
+    return msgspec.convert(fields, Summary)
