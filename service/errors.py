@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
+# Stands in a message for the row at fault, which is worded once it is known where that row lay.
+THIS_ROW = "\0row\0"
+
 
 class RidgelineError(Exception):
     """A refusal, with a stable code, advice for the caller and the place in the input."""
@@ -18,10 +21,15 @@ class RidgelineError(Exception):
     ) -> None:
         super().__init__(code, detail)
         self.code = code
-        self.detail = detail
+        self._detail = detail
         self.row = row
         self.line = line
         self.column = column
+        self.place = f"row {row}"
+
+    @property
+    def detail(self) -> str:
+        return self._detail.replace(THIS_ROW, self.place)
 
 
 class UnreadableError(RidgelineError):
@@ -34,6 +42,10 @@ class UnsupportedFormatError(RidgelineError):
 
 class InvalidError(RidgelineError):
     """The input is readable, but its content is wrong."""
+
+
+class AmbiguousError(InvalidError):
+    """A cell has two readings, and nothing settles it."""
 
 
 class NotConvergedError(InvalidError):

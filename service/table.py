@@ -1,7 +1,7 @@
 """The table that every format becomes, and the sources that hand tables out in batches."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 from unicodedata import normalize
@@ -12,6 +12,7 @@ import pyarrow as pa
 from service.arrays import Floats, Ints
 from service.errors import InvalidError, listed, shown, suggestion
 from service.limits import LARGEST_NUMBER, MAX_NAME_LENGTH
+from service.origin import Origin, Spelling
 from service.runtime.kernels import INDEX, MATRIX, kernel
 from service.runtime.threads import CORES, parallel_map
 
@@ -36,7 +37,13 @@ class Source(Protocol):
         """The number columns that have a missing value somewhere."""
 
     @property
-    def decimal_hint(self) -> str | None: ...
+    def spelling(self) -> Spelling: ...
+
+    @property
+    def origin(self) -> Origin: ...
+
+    def end_batches(self, names: Sequence[str], last: bool = False) -> list["Table"]:
+        """The first batches, or the last, in order: enough to hold a hundred rows."""
 
     def reduce(
         self,
@@ -58,9 +65,11 @@ class Table:
     numbers: Floats
     number_names: dict[str, int]
     others: dict[str, pa.ChunkedArray] = field(default_factory=dict)
-    # The decimal mark that the file's own punctuation suggests.
-    decimal_hint: str | None = None
+    spelling: Spelling = field(default_factory=Spelling)
+    origin: Origin = field(default_factory=Origin)
     first_row: int = 0
+    # Columns as they came, to be handed back beside predictions.
+    kept: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     _gappy: Collection[str] | None = field(default=None, init=False)
 
     @classmethod
@@ -100,7 +109,25 @@ class Table:
         pairs = list(zip(wanted, found, strict=True))
         numbers = {new: self.number_names[old] for new, old in pairs if old in self.number_names}
         others = {new: self.others[old] for new, old in pairs if old in self.others}
-        return replace(self, names=wanted, number_names=numbers, others=others)
+        spelling = self.spelling.renamed(dict(zip(found, wanted, strict=True)))
+        return replace(self, names=wanted, number_names=numbers, others=others, spelling=spelling)
+
+    def batches(self, height: int) -> Iterator["Table"]:
+        if self.n_rows <= height:
+            yield self
+            return
+        for start in range(0, self.n_rows, height):
+            rows = slice(start, start + height)
+            yield replace(
+                self,
+                numbers=self.numbers[rows],
+                others={name: column[rows] for name, column in self.others.items()},
+                kept={name: column[rows] for name, column in self.kept.items()},
+                first_row=self.first_row + start,
+            )
+
+    def end_batches(self, names: Sequence[str], last: bool = False) -> list["Table"]:
+        return [self]
 
     def reduce(
         self,
@@ -137,10 +164,10 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
     asked_for = set(wanted)
     for name in names:
         if name not in asked_for:
-            spellings.setdefault(_folded(name), []).append(name)
+            spellings.setdefault(folded(name), []).append(name)
     found = []
     for name in wanted:
-        matches = [name] if name in present else spellings.pop(_folded(name), [])
+        matches = [name] if name in present else spellings.pop(folded(name), [])
         if len(matches) > 1:
             raise InvalidError(
                 "ambiguous_column",
@@ -156,8 +183,14 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
     return found
 
 
-def _folded(name: str) -> str:
-    return normalize("NFC", name.strip().casefold())
+def folded(name: str) -> str:
+    """A name without its letter case, and with any run of spaces or line breaks as one space."""
+    return normalize("NFC", " ".join(name.split()).casefold())
+
+
+def all_folded(names: Iterable[str]) -> list[str]:
+    """For names that are already trimmed. One call is far quicker than thousands."""
+    return folded("\0".join(names)).split("\0")
 
 
 @kernel(MATRIX, reorder=True)

@@ -1,6 +1,7 @@
 """A file read and typed in process, as a fit would."""
 
-from service.columns.reading import Conventions, decide_readings
+from service.columns.conventions import Conventions
+from service.columns.reading import decide_readings
 from service.columns.values import Columns
 from service.formats.files import read_file
 from service.formats.hints import Hints
@@ -9,11 +10,9 @@ from service.formats.hints import Hints
 def read(file, kind="csv", target="y", **conventions):
     """By column, its type and its values: numbers, or the names of levels."""
     body = file.encode() if isinstance(file, str) else file
-    hints = Hints(1 << 30, [target], decimal=conventions.get("decimal"))
-    table = read_file(body, kind, hints).table
-    columns = Columns(
-        table.names, decide_readings(table, table.names, (), Conventions(**conventions))
-    )
+    table = read_file(body, kind, Hints(1 << 30, [target], empty_rows=False))
+    readings = decide_readings(table, table.names, (), Conventions(**conventions))
+    columns = Columns(table.names, readings.of)
     values = columns.read(table)
     found = dict(zip(columns.numbers, values.matrix[:, values.columns].T.tolist(), strict=True))
     for name, codes in zip(columns.categories, values.codes.T, strict=True):

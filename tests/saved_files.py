@@ -88,7 +88,7 @@ TEXTS = {
     "no last newline": saved().rstrip(),
     "padded": saved(pad="  "),
     "all quoted": saved(quoting=csv.QUOTE_ALL),
-    "empty rows": saved(between="\n,,,,,\n  \n,,\n"),
+    "empty rows": saved(between="\n  \n,,\n") + ",,,,,\n",
     "trailing columns": saved(after=",,"),
     "title": saved(above="Sales, 2024\nby price\n\n"),
     "padded title": saved(";", above="price;;;;;\n;;;;;\n"),
@@ -129,5 +129,5 @@ FILES = {name: (text.encode(), "text/csv") for name, text in TEXTS.items()} | {
     "compressed arrow": (as_arrow(FRAME.astype({"city": "category"}), "zstd"), ARROW),
     "parquet": (FRAME.set_axis([f"r{at}" for at in range(N)]).to_parquet(), PARQUET),
     "timestamps": (FRAME.astype({"sold": "datetime64[ns]"}).to_parquet(row_group_size=7), PARQUET),
-    "xlsx": (workbook([["Notes"]], [["Sales"], [], *ROWS[:9], [], *ROWS[9:]]), XLSX),
+    "xlsx": (workbook([["Notes"]], [["Sales"], [], *ROWS, []]), XLSX),
 }

@@ -63,13 +63,10 @@ async def pieces(request: Request, max_bytes: int) -> AsyncIterator[bytes]:
 
 async def receive(request: Request, ticket: Ticket) -> bytes:
     max_bytes = context_of(request).services.settings.max_body_bytes
-    size = announced_size(request) or 0
-    _check_size(size, max_bytes)
-    ticket.hold_body(size)
     body = BytesIO()
     async for piece in pieces(request, max_bytes):
+        ticket.claim(len(piece))
         body.write(piece)
-        ticket.hold_body(body.tell())
     return body.getvalue()
 
 

@@ -16,6 +16,7 @@ _STATUS = {
     errors.TooLargeError: 413,
     errors.UnsupportedFormatError: 415,
     errors.InvalidError: 422,
+    errors.AmbiguousError: 422,
     errors.NotConvergedError: 422,
     errors.BusyError: 429,
     errors.UnavailableError: 503,

@@ -19,7 +19,7 @@ def open_upload(upload: Upload, model: type[Options], max_bytes: int) -> tuple[O
     body, found = unwrap_in_memory(upload, max_bytes)
     if found.format is None:
         return open_json(body, found.options, model)
-    payload = Payload(file=(body, found.format) if body else None)
+    payload = Payload(file=(body, found.format) if body else None, charset=found.charset)
     return options_from_text(found.options, model), payload
 
 

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 import traceback
+from collections.abc import Mapping
 from contextvars import ContextVar
 from functools import cache
 
@@ -19,7 +20,6 @@ from prometheus_client import (
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from service.model.flags import FLAG_CODES
-from service.operations.predict import Scored
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
@@ -68,9 +68,9 @@ class Telemetry:
                 ms=round(seconds * 1e3, 2),
             )
 
-    def predicted(self, scored: Scored) -> None:
-        self._rows.inc(scored.n_rows)
-        for code, count in scored.flag_counts.items():
+    def predicted(self, n_rows: int, flag_counts: Mapping[str, int]) -> None:
+        self._rows.inc(n_rows)
+        for code, count in flag_counts.items():
             self._flags[code].inc(count)  # type: ignore[index]
 
     def exposition(self) -> bytes:

@@ -1,12 +1,16 @@
 """A request's body as it arrived, and unwrapping it from gzip and from a form."""
 
+import codecs
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import msgspec
+from python_multipart.multipart import parse_options_header
 
-from service.errors import UnsupportedFormatError
+from service.errors import UnsupportedFormatError, shown
 from service.formats.envelope import GZIP_MAGIC, Form, blocks, gunzipped
 from service.formats.files import Format, recognize
 from service.runtime.work import claim_memory
@@ -21,6 +25,10 @@ MEDIA_TYPES: dict[str, Format] = {
     "application/vnd.apache.parquet": "parquet",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
 }
+
+
+# Python's other codecs are no character sets.
+_CHARSETS = re.compile("utf-(8|16|32)|cp|iso|mac|koi|gb|big5|shift|euc|tis")
 
 
 class Upload(msgspec.Struct):
@@ -63,6 +71,7 @@ class Unwrapped(NamedTuple):
     format: Format | None
     # The query string's options, and then the form's.
     options: list[tuple[str, str]]
+    charset: str | None = None
 
 
 def unwrap(
@@ -72,13 +81,17 @@ def unwrap(
     if upload.is_compressed:
         body = _inflated(body, new_file(), max_bytes)
     if (media_type := upload.media_type) != FORM:
-        return Unwrapped(body, None if media_type == JSON else format_of(media_type), upload.query)
+        if media_type == JSON:
+            return Unwrapped(body, None, upload.query)
+        return Unwrapped(body, format_of(media_type), upload.query, _charset(upload.content_type))
     body.seek(0)
     form = Form(part := new_file()).read(upload.content_type, blocks(body))
     body.truncate(0)
     if _head(part).startswith(GZIP_MAGIC):
         part = _inflated(part, new_file(), max_bytes)
-    return Unwrapped(part, recognize(_head(part)), [*upload.query, *form.fields])
+    return Unwrapped(
+        part, recognize(_head(part)), [*upload.query, *form.fields], _charset(form.file_type)
+    )
 
 
 def unwrap_in_memory(upload: Upload, max_bytes: int) -> tuple[bytes, Unwrapped]:
@@ -86,9 +99,23 @@ def unwrap_in_memory(upload: Upload, max_bytes: int) -> tuple[bytes, Unwrapped]:
     return cast("BytesIO", found.file).getvalue(), found
 
 
+def _charset(content_type: str) -> str | None:
+    declared = parse_options_header(content_type)[1].get(b"charset", b"").decode("latin-1")
+    if declared.lower() in ("", "binary", "us-ascii"):  # Some clients say so of every file.
+        return None
+    with suppress(LookupError, ValueError):
+        if _CHARSETS.match(name := codecs.lookup(declared).name):
+            # Browsers too take Latin-1 to mean its Windows superset.
+            return "cp1252" if name == "iso8859-1" else name
+    raise UnsupportedFormatError(
+        "unsupported_encoding",
+        f"The charset {shown(declared)} is not known. Save the file as UTF-8.",
+    )
+
+
 class _ClaimedBuffer(BytesIO):
     def write(self, data: Any) -> int:
-        claim_memory(2 * (self.tell() + len(data)))
+        claim_memory(len(data))
         return super().write(data)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -37,18 +38,13 @@ class Cells:
                 table.numbers[:, table.number_names[name]], return_inverse=True
             )
             labels = [label_of(number) for number in numbers.tolist()]
-            return cls(pa.array(labels, pa.string()), inverse.astype(np.int32))
+            return cls(pa.array(labels, pa.large_string()), inverse.astype(np.int32))
         column = table.others[name]
         try:
             encoded = column.dictionary_encode().combine_chunks()
             values = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.large_string()))
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-            raise InvalidError(
-                "unsupported_column",
-                f"Column {shown(name)} holds neither numbers, text, booleans nor dates. "
-                "Name it in `exclude`.",
-                column=name,
-            ) from None
+            raise unsupported_column(name) from None
         inverse = encoded.indices.cast(pa.int32()).fill_null(len(values)).to_numpy()
         return cls(pa.concat_arrays([values.fill_null(""), pa.array([""], values.type)]), inverse)
 
@@ -58,11 +54,29 @@ class Cells:
 
     def among(self, words: Collection[str]) -> Mask:
         """Which values are one of these lower-case words, in any case."""
-        return as_mask(pc.is_in(pc.utf8_lower(self.values), pa.array(words, self.values.type)))
+        return as_mask(pc.is_in(pc.utf8_lower(self.values), _word_array(frozenset(words))))
 
-    def first_row(self, chosen: Mask) -> int | None:
+    def first(self, chosen: Mask) -> tuple[int, str] | None:
+        """The first row that holds one of the chosen values, and that value."""
         rows = chosen[self.inverse] if chosen.any() else chosen
-        return int(rows.argmax()) if rows.any() else None
+        if not rows.any():
+            return None
+        row = int(rows.argmax())
+        return row, self.values[int(self.inverse[row])].as_py()
+
+
+@lru_cache(maxsize=64)
+def _word_array(words: frozenset[str]) -> pa.Array:
+    return pa.array(words, pa.large_string())
+
+
+def unsupported_column(name: str) -> InvalidError:
+    return InvalidError(
+        "unsupported_column",
+        f"Column {shown(name)} holds neither numbers, text, booleans nor dates. Name it in "
+        "`exclude`.",
+        column=name,
+    )
 
 
 def label_of(number: float) -> str:

@@ -16,6 +16,8 @@ UNSEEN, ABSENT = -1, -2
 
 # No leading zeros: 007 is a code, and not another spelling of 7.
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
+_ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+|[\u200b-\u200d\ufeff]")
+_SPACING = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])")
 _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 
 
@@ -38,10 +40,11 @@ def in_order(levels: Iterable[str]) -> list[str]:
 
 
 def similar(levels: Sequence[str]) -> list[str]:
-    """The levels that differ from another only in letter case."""
+    """The levels that differ from another only in case, accents, width, spacing or a last stop."""
     by_spelling = defaultdict(list)
     for level in levels:
-        by_spelling[level.casefold()].append(level)
+        bare = _SPACING.sub(" ", _ACCENTS.sub("", normalize("NFKD", level).casefold()))
+        by_spelling[bare.rstrip(".,;: ") or level].append(level)
     return [level for group in by_spelling.values() if len(group) > 1 for level in group]
 
 

@@ -1,213 +1,135 @@
 """How each column is read: decided once from all rows, then stored in the model."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
+import numpy as np
 
-from service.columns.cells import PLAINLY_MISSING, USUALLY_MISSING
-from service.columns.counts import CellCounts
-from service.columns.dates import DateOrder
-from service.columns.levels import MISSING, canonical, in_order
-from service.errors import InvalidError, TooLargeError, shown
-from service.limits import MAX_LEVELS
-from service.runtime.threads import parallel_map
-from service.table import Source, Table
+from service.columns.conventions import Conventions, Proven, mark_at_fit, order_of
+from service.columns.counts import CellCounts, count_cells, merge_counts, sentinels
+from service.columns.dates import FIRST_YEAR, DateOrder, DateStyle, compact_days, first_year_of
+from service.columns.kinds import Kind, kind_of, levels_of, unit_of, why_unread
+from service.columns.numbers import Mark
+from service.table import Source
 
-Kind = Literal["number", "boolean", "date", "category", "identifier"]
-Mark = Literal[".", ","]
-
-# Text is an identifier when this share of its cells is distinct, given enough rows to tell.
-_IDENTIFIER_SHARE = 0.9
-_IDENTIFIER_ROWS = 10
+# The rows in which a column of whole numbers must read like 20240131 to be looked at whole.
+_FIRST_ROWS = 16
 
 
 class Reading(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     kind: Kind
+    # Set where training had to choose between 1.234 and 1,234, or used decimal commas.
     decimal: Mark | None = None
+    unit: str | None = None
+    # For models of format 1, which did not record whether the numbers were percentages.
+    maybe_percent: bool = False
     date_order: DateOrder | None = None
+    first_year: int = FIRST_YEAR
+    minutes_first: bool = False
     levels: tuple[str, ...] = ()
 
+    @property
+    def date_style(self) -> DateStyle:
+        return DateStyle(self.date_order or "dmy", self.first_year, self.minutes_first)
 
-NUMBER, BOOLEAN, UNREAD = Reading("number"), Reading("boolean"), Reading("identifier")
+
+NUMBER = Reading("number")
 
 
-@dataclass(frozen=True)
-class Conventions:
-    """What the caller says about how cells are spelled."""
+@dataclass
+class Readings:
+    """A reading for each column that is more than plain numbers, and what was not read."""
 
-    missing_words: frozenset[str] = frozenset()
-    decimal: Mark | None = None
-    date_order: DateOrder | None = None
+    of: dict[str, Reading] = field(default_factory=dict)
+    # Columns of lists or objects.
+    nested: list[str] = field(default_factory=list)
+    # By column taken as text, why it looks like numbers or dates.
+    unread: dict[str, str] = field(default_factory=dict)
 
 
 def decide_readings(
-    source: Source, names: Sequence[str], categorical: Collection[str], conventions: Conventions
-) -> dict[str, Reading]:
-    """A reading for each of these columns that does not simply arrive as numbers."""
-    native = source.number_names
-    texts = [name for name in names if name not in native or name in categorical]
-    if not texts:
-        return {}
-    cell_counts = _gather(source, texts, categorical, conventions)
-    kinds: dict[str, Kind] = {
-        name: "category" if name in categorical else _kind(cell_counts[name]) for name in texts
-    }
-    spelled = [cell_counts[name] for name in texts if kinds[name] in ("number", "date")]
-    gap_words = set[str]().union(*(seen.missing_words for seen in spelled))
-    readings = {
-        name: Reading(kind, levels=_levels(name, cell_counts[name], gap_words, conventions))
-        if kind == "category"
-        else Reading(kind)
-        for name, kind in kinds.items()
-    }
-    return readings | _settled(readings, cell_counts, source.decimal_hint, conventions)
-
-
-def settle_spellings(
-    source: Source, readings: Mapping[str, Reading], conventions: Conventions
-) -> dict[str, Reading]:
-    """Stored readings of text columns, with the decimal mark and date order of this source."""
-    spelled = [name for name, reading in readings.items() if reading.kind in ("number", "date")]
-    if not spelled:
-        return {}
-    cell_counts = _gather(source, spelled, (), conventions)
-    return _settled(readings, cell_counts, source.decimal_hint, conventions)
-
-
-def _gather(
-    source: Source, names: Sequence[str], categorical: Collection[str], conventions: Conventions
-) -> dict[str, CellCounts]:
-    def of_batch(table: Table) -> dict[str, CellCounts]:
-        found = parallel_map(
-            lambda name: CellCounts.of(
-                table, name, conventions.missing_words, name not in categorical
-            ),
-            names,
-            worthwhile=table.n_rows > 5000,
-        )
-        return dict(zip(names, found, strict=True))
-
-    return source.reduce(
-        names,
-        of_batch,
-        lambda left, right: {name: left[name].merged(right[name]) for name in names},
-    )
-
-
-def _kind(cell_counts: CellCounts) -> Kind:
-    tally, present = cell_counts.tally, cell_counts.tally["present"]
-    distinct = tally["distinct"] if cell_counts.labels is None else len(cell_counts.labels)
-    if not present:
-        # A column that says NA or None throughout may be a level; an empty one is all gaps.
-        return "number" if cell_counts.missing_words <= PLAINLY_MISSING | {""} else "category"
-    # A lone F or N is as likely to be female or north.
-    if tally["true"] + tally["false"] + tally["bit"] == present and (
-        not tally["letter"] or (tally["true"] and tally["false"])
-    ):
-        return "boolean"
-    is_code = tally["padded"] and tally["digits"] == tally["number"]
-    all_differ = present >= _IDENTIFIER_ROWS and (
-        min(distinct, tally["distinct"]) >= _IDENTIFIER_SHARE * present
-    )
-    for kind in ("date",) if is_code else ("number", "date"):
-        words = present - tally[kind]
-        # Stray words do not make a category. They are refused later, by their cell.
-        are_stray = all_differ or words <= max(2, present / 10) or _one_word(cell_counts, words)
-        if words < present / 2 and are_stray:
-            return "number" if kind == "number" else "date"
-    return "identifier" if all_differ else "category"
-
-
-def _one_word(cell_counts: CellCounts, words: int) -> bool:
-    """Whether many different numbers stand beside a few repeated words, like 'below limit'."""
-    if cell_counts.labels is None:
-        return True
-    wordy = sum(not label[:1].isdigit() and label[:1] not in "-+." for label in cell_counts.labels)
-    return wordy <= 3 and len(cell_counts.labels) > max(20, words / 100)
-
-
-def _levels(
-    name: str, cell_counts: CellCounts, gap_words: set[str], conventions: Conventions
-) -> tuple[str, ...]:
-    if cell_counts.labels is None:
-        raise TooLargeError(
-            "too_many_levels",
-            f"Column {shown(name)} has more than {MAX_LEVELS:,} levels. Name it in `exclude`.",
-            column=name,
-        )
-    # A word means "missing" if the numbers spell their gaps so, or if it means nothing else.
-    # Beside empty cells it is a level of its own, unless both hold.
-    blank = MISSING in cell_counts.labels
-    missing = (
-        (gap_words & PLAINLY_MISSING) if blank else (gap_words & USUALLY_MISSING) | PLAINLY_MISSING
-    )
-    missing |= conventions.missing_words
-    labels = map(canonical, cell_counts.labels)
-    return tuple(in_order({MISSING if label.lower() in missing else label for label in labels}))
-
-
-def _settled(
-    readings: Mapping[str, Reading],
-    cell_counts: Mapping[str, CellCounts],
-    hint: str | None,
+    source: Source,
+    names: Sequence[str],
+    categorical: Collection[str],
     conventions: Conventions,
-) -> dict[str, Reading]:
-    """Each column settles its own spelling if it can; otherwise the other columns do."""
-    everywhere: Counter[str] = Counter()
-    for name, seen in cell_counts.items():
-        if readings[name].kind in ("number", "date"):
-            everywhere += seen.tally
-    settled = {}
-    for name, seen in cell_counts.items():
-        known = readings[name]
-        if known.kind == "number":
-            mark = conventions.decimal or _mark(name, seen, everywhere, known.decimal, hint)
-            settled[name] = Reading("number", mark if mark == "," or seen.tally["with ,"] else None)
-        elif known.kind == "date":
-            order = conventions.date_order or known.date_order or _order(name, seen, everywhere)
-            settled[name] = Reading("date", date_order=order)
-    return settled
-
-
-def _mark(
-    name: str, seen: CellCounts, everywhere: Counter[str], stored: Mark | None, hint: str | None
-) -> Mark:
-    if seen.tally["only ."] or seen.tally["only ,"]:
-        return "." if seen.tally["only ."] >= seen.tally["only ,"] else ","
-    if bool(everywhere["only ."]) != bool(everywhere["only ,"]):
-        return "." if everywhere["only ."] else ","
-    row = seen.doubts.get("doubt ,")
-    if stored and (row is not None or hint != "."):
-        return stored
-    # 1.000 is doubtful where commas are likely, or beside whole hundreds such as 900.
-    if row is None and (hint == "," or seen.tally["hundreds"]):
-        row = seen.doubts.get("doubt .")
-    if row is None or hint == ".":
-        return "."
-    raise InvalidError(
-        "ambiguous_number",
-        f"In column {shown(name)}, numbers such as 1,234 or 1.234 could be near one or over a "
-        "thousand, and no row settles it. Set `decimal` to ',' or '.'.",
-        row=row,
-        column=name,
+    amounts: Collection[str | None] = (),
+) -> Readings:
+    """`amounts` are columns, such as the target, whose 20240131 is a number and no date."""
+    native, spelling, missing_words = (
+        source.number_names,
+        source.spelling,
+        conventions.missing_words,
     )
+    judged = [name for name in names if name not in native or name in categorical]
+    judged += [
+        name
+        for name in _maybe_dates(source, names, missing_words)
+        if name not in {*categorical, *amounts}
+    ]
+    if not judged and "," not in (conventions.decimal, *spelling.marks.values()):
+        return Readings()
+    count = partial(count_cells, judged, missing_words, categorical)
+    counts = source.reduce(judged, count, merge_counts) if judged else {}
+    kinds = {name: "category" if name in categorical else kind_of(counts[name]) for name in judged}
+    spelled = [counts[name] for name in judged if kinds[name] in ("number", "date")]
+    table = Proven.of(spelled, spelling, names)
+    gap_words = set[str]().union(
+        *(each.missing_words for each in spelled),
+        *(spelling.gap_words[name] for name in spelling.gap_words.keys() & names),
+    )
+    found = Readings()
+    # Even a column of whole numbers remembers that its table used commas.
+    for name in names if "," in (conventions.decimal, *table.marks) else judged:
+        own, kind = (
+            counts.get(name) or CellCounts.of_spelling(spelling, name),
+            kinds.get(name, "number"),
+        )
+        if kind == "number":
+            found.of[name] = _number(name, own, table, conventions.decimal)
+        elif kind == "date":
+            found.of[name] = _date(own, conventions.date_order or order_of(name, own, table))
+        elif kind == "category":
+            levels = levels_of(name, own, gap_words, missing_words, source.origin.n_empty_rows)
+            found.of[name] = Reading(kind, levels=levels)
+        else:
+            found.of[name] = Reading(kind)
+        if own.tally["nested"]:
+            found.nested.append(name)
+        if kind in ("category", "identifier") and (reason := why_unread(own)):
+            found.unread[name] = reason
+    return found
 
 
-def _order(name: str, seen: CellCounts, everywhere: Counter[str]) -> DateOrder | None:
-    tally = seen.tally
-    if tally["dmy"] == tally["mdy"] and "doubt date" in seen.doubts:
-        tally = everywhere
-        if (tally["dmy"] < tally["date"]) == (tally["mdy"] < tally["date"]):
-            raise InvalidError(
-                "ambiguous_date",
-                f"In column {shown(name)}, a date such as 03/04/2024 could be in March or in "
-                "April, and no row settles it. Set `date_order` to 'dmy' or 'mdy'.",
-                row=seen.doubts["doubt date"],
-                column=name,
-            )
-    if tally["dmy"] == tally["mdy"]:
-        return None
-    return "dmy" if tally["dmy"] > tally["mdy"] else "mdy"
+def _number(name: str, counts: CellCounts, table: Proven, given: Mark | None) -> Reading:
+    mark = mark_at_fit(name, counts, table, given)
+    had_commas = counts.tally["grouped ,"] or counts.tally["twofold ,"]
+    was_chosen = mark == "," or had_commas or (given and counts.tally["twofold ."])
+    return Reading("number", mark if was_chosen else None, unit_of(name, counts))
+
+
+def _date(counts: CellCounts, order: DateOrder | None) -> Reading:
+    first_year, minutes_first = first_year_of(counts.short_years), bool(counts.tally["minutes"])
+    return Reading("date", date_order=order, first_year=first_year, minutes_first=minutes_first)
+
+
+def _maybe_dates(source: Source, names: Sequence[str], missing_words: frozenset[str]) -> list[str]:
+    """The number columns whose first rows all read like 20240131 or 202401."""
+    table = source.end_batches(names)[0]
+    head = table.numbers[:_FIRST_ROWS]
+    if gaps := sentinels(missing_words):
+        head = np.where(np.isin(head, gaps), np.nan, head)
+    large = np.flatnonzero(~(head < 190_001).any(axis=0))
+    if not len(large):
+        return []
+    dated = set(
+        large[
+            (np.isnan(compact_days(head[:, large])) == np.isnan(head[:, large])).all(axis=0)
+        ].tolist()
+    )
+    return [
+        name
+        for name in names
+        if name in source.number_names and table.number_names.get(name) in dated
+    ]

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import compress
 
 import numpy as np
-import pyarrow as pa
 
 from service.arrays import Codes, Floats, Ints, Mask
+from service.columns import numerals
 from service.columns.cells import FALSE_WORDS, TRUE_WORDS, USUALLY_MISSING, Cells
-from service.columns.counts import is_dated
-from service.columns.dates import days_of, parse_dates
+from service.columns.counts import sentinels
+from service.columns.dates import Dates, DateStyle, compact_days, days_of, is_dated
+from service.columns.kinds import wrong_unit
 from service.columns.levels import LevelIndex
-from service.columns.numbers import parse_numbers, undressed
+from service.columns.numbers import Numbers
 from service.columns.reading import NUMBER, Reading
-from service.errors import InvalidError, shown
+from service.columns.units import is_currency, unit_key
+from service.errors import THIS_ROW, InvalidError, shown
 from service.limits import LARGEST_NUMBER
 from service.runtime.caching import cached_property
 from service.runtime.threads import parallel_map
@@ -59,6 +60,10 @@ class Columns:
         )
 
     @cached_property
+    def _has_dates(self) -> bool:
+        return any(reading.kind == "date" for reading in self.readings.values())
+
+    @cached_property
     def _indexes(self) -> list[LevelIndex]:
         return [
             LevelIndex(self.reading(name).levels, self.missing_words) for name in self.categories
@@ -81,9 +86,7 @@ class Columns:
             codes[:, at] = self._indexes[at].codes(Cells.of(table, name))
         positions = list(map(table.number_names.get, self.numbers))
         as_given = (
-            None not in positions
-            and not sentinels(self.missing_words)
-            and not any(reading.kind == "date" for reading in self.readings.values())
+            None not in positions and not sentinels(self.missing_words) and not self._has_dates
         )
         if as_given:
             gappy = list(filter(table.gappy.__contains__, self.numbers)) if table.gappy else []
@@ -104,15 +107,6 @@ class Columns:
         return Values(matrix, np.arange(len(self.numbers)), codes, has_gaps)
 
 
-@lru_cache(maxsize=64)
-def sentinels(missing_words: frozenset[str]) -> tuple[float, ...]:
-    """The spellings of missing that are numbers, such as -200."""
-    if not missing_words:
-        return ()
-    numbers = parse_numbers(pa.array(missing_words, pa.string()), ".")
-    return tuple(numbers[~np.isnan(numbers)])
-
-
 def read_numbers(
     table: Table, name: str, reading: Reading, missing_words: frozenset[str]
 ) -> Floats:
@@ -122,10 +116,10 @@ def read_numbers(
     if column is None and reading.kind != "date":
         numbers = np.ascontiguousarray(table.numbers[:, table.number_names[name]])
     elif column is not None and reading.kind == "date" and is_dated(column):
-        return days_of(column)
+        numbers = days_of(column)
     else:
         numbers = _parsed(table, name, reading, missing_words)
-    if reading.kind == "number" and (gaps := sentinels(missing_words)):
+    if reading.kind != "boolean" and (gaps := sentinels(missing_words, reading.kind == "date")):
         numbers = np.where(np.isin(numbers, gaps), np.nan, numbers)
     _check_sizes(table, name, numbers)
     return numbers
@@ -133,26 +127,45 @@ def read_numbers(
 
 def _parsed(table: Table, name: str, reading: Reading, missing_words: frozenset[str]) -> Floats:
     cells = Cells.of(table, name)
+    missing = cells.among(USUALLY_MISSING | missing_words)
     if reading.kind == "date":
-        values = parse_dates(cells.values, reading.date_order or "dmy")
+        values = _days(cells, reading.date_style)
     else:
-        values = parse_numbers(undressed(cells.values), reading.decimal or ".")
+        numbers = Numbers.of(cells.values)
+        values = numbers.values(reading.decimal or ".")
+        for unit, chosen in numbers.units.items():
+            if not _takes(reading, unit) and (first := cells.first(chosen & ~missing)):
+                raise wrong_unit(name, reading.unit, table.first_row + first[0], first[1])
     if reading.kind == "boolean":
         values[cells.among(TRUE_WORDS)], values[cells.among(FALSE_WORDS)] = 1, 0
-    missing = cells.among(USUALLY_MISSING | missing_words)
-    if (row := cells.first_row(np.isnan(values) & ~missing)) is not None:
-        cell = cells.values[int(cells.inverse[row])].as_py()
+    if first := cells.first(np.isnan(values) & ~missing):
         spelling = " in that `date_order`" if reading.date_order else ""
         raise InvalidError(
             f"not_a_{reading.kind}",
-            f"Column {shown(name)} holds {reading.kind}s, but {shown(cell, 24)} in row "
-            f"{table.first_row + row} is not one{spelling}. Correct the cell. When fitting, you "
-            "can also list it in `missing_values`, or the column in `categorical`.",
-            row=table.first_row + row,
+            f"Column {shown(name)} holds {reading.kind}s, but {shown(first[1], 24)} in {THIS_ROW} "
+            f"is not one{spelling}. Correct the cell. When fitting, you can also list it in "
+            "`missing_values`, or the column in `categorical`.",
+            row=table.first_row + first[0],
             column=name,
         )
     values[missing] = np.nan
     return values[cells.inverse]
+
+
+def _days(cells: Cells, style: DateStyle) -> Floats:
+    scanned = numerals.Numerals(cells.values)
+    if not (is_numeral := scanned.shapes & numerals.NUMERAL != 0).any():
+        return Dates(cells.values).days(style)
+    days = compact_days(scanned.floats())
+    days[~is_numeral] = Dates(cells.values.filter(~is_numeral)).days(style)
+    return days
+
+
+def _takes(reading: Reading, unit: str) -> bool:
+    """A currency sign changes no number, so a column that had no unit takes any."""
+    if reading.unit is not None:
+        return unit_key(unit) == unit_key(reading.unit)
+    return is_currency(unit) or (unit == "%" and reading.maybe_percent)
 
 
 def _check_sizes(table: Table, name: str, numbers: Floats) -> None:
@@ -161,7 +174,7 @@ def _check_sizes(table: Table, name: str, numbers: Floats) -> None:
         row = table.first_row + int(huge.argmax())
         raise InvalidError(
             "number_out_of_range",
-            f"Row {row} of column {shown(name)} is infinite or larger than {LARGEST_NUMBER:g}. "
+            f"In {THIS_ROW}, column {shown(name)} is infinite or larger than {LARGEST_NUMBER:g}. "
             "Correct the cell, or rescale the column.",
             row=row,
             column=name,

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -12,9 +13,11 @@ import pyarrow as pa
 from pyarrow import fs
 
 from service.errors import ForbiddenError, InvalidError, TooLargeError, UnavailableError
+from service.formats.arrow import parquet
 
 _S3 = "s3://"
 _SUFFIXES = (".parquet", ".parq", ".pq")
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", ".metadata.json": "Iceberg"}
 _MAX_PARTS = 100_000
 _TAIL_BYTES = 1 << 16
 
@@ -48,20 +51,20 @@ def permitted(uri: str, roots: Sequence[str]) -> str:
     )
 
 
-def stamp_parts(uri: str, roots: Sequence[str]) -> list[Stamp]:
-    """The file at `uri`, or the Parquet files under it, in order of name."""
+def stamp_parts(uri: str, roots: Sequence[str]) -> tuple[list[Stamp], list[str]]:
+    """The file at `uri` or the Parquet files under it, in order of name; and the other files."""
     filesystem, path = _located(uri)
     scheme = uri.removesuffix(path)
     try:
-        found = [filesystem.get_file_info(path)]
+        found, others = [filesystem.get_file_info(path)], []
         if found[0].type == fs.FileType.Directory:
-            found = [
-                entry
-                for entry in _entries(filesystem, path, scheme, roots)
-                if entry.path.lower().endswith(_SUFFIXES)
-            ]
+            _refuse_inside_table(filesystem, path, scheme, roots)
+            files = [entry for entry in _entries(filesystem, path, scheme, roots) if entry.is_file]
+            found = [entry for entry in files if _is_parquet(scheme + entry.path, entry, roots)]
+            others = sorted({entry.path for entry in files} - {entry.path for entry in found})
         found = sorted((entry for entry in found if entry.is_file), key=lambda entry: entry.path)
-        return [_stamp(scheme + entry.path, entry, roots) for entry in found]
+        stamps = [_stamp(scheme + entry.path, entry, roots) for entry in found]
+        return stamps, [other.removeprefix(path + "/") for other in others]
     except OSError:
         if scheme:
             raise UnavailableError(
@@ -83,13 +86,46 @@ def _entries(
             continue
         seen.add(real)
         for entry in filesystem.get_file_info(fs.FileSelector(folder)):
+            _refuse_table_log(entry.base_name)
             # Writers keep their own notes under such names.
-            if not entry.base_name.startswith(("_", ".")):
+            if not entry.base_name.startswith(("_", ".")) or "=" in entry.base_name:
                 folders += [entry.path] * (entry.type == fs.FileType.Directory)
                 entries.append(entry)
         if len(entries) > _MAX_PARTS:
             raise TooLargeError("too_many_parts", f"The folder has more than {_MAX_PARTS:,} files.")
     return entries
+
+
+def _is_parquet(uri: str, entry: fs.FileInfo, roots: Sequence[str]) -> bool:
+    if entry.path.lower().endswith(_SUFFIXES):
+        return True
+    with open_part(permitted(uri, roots)) as file:
+        return bool(file.read(len(parquet.MAGIC)) == parquet.MAGIC)
+
+
+def _refuse_inside_table(
+    filesystem: fs.FileSystem, path: str, scheme: str, roots: Sequence[str]
+) -> None:
+    """A table's log lies beside or above the folder of its data."""
+    with suppress(ForbiddenError):
+        while path := path.rpartition("/")[0]:
+            permitted(scheme + path, roots)
+            logs = filesystem.get_file_info([f"{path}/_delta_log", f"{path}/.hoodie"])
+            if filesystem.get_file_info(f"{path}/metadata").type == fs.FileType.Directory:
+                logs += filesystem.get_file_info(fs.FileSelector(f"{path}/metadata"))
+            for entry in logs:
+                if entry.type != fs.FileType.NotFound:
+                    _refuse_table_log(entry.base_name)
+
+
+def _refuse_table_log(name: str) -> None:
+    for ending, table_format in _TABLE_LOGS.items():
+        if name.endswith(ending):
+            raise InvalidError(
+                "unsupported_table",
+                f"That folder belongs to a table in {table_format} format, whose files also hold "
+                "rows that were deleted or replaced. Export the table to plain Parquet first.",
+            )
 
 
 def _stamp(uri: str, entry: fs.FileInfo, roots: Sequence[str]) -> Stamp:

@@ -7,7 +7,7 @@ import numpy as np
 
 from service.arrays import Floats, Ints
 from service.columns.values import Columns, Values
-from service.errors import InvalidError, shown
+from service.errors import THIS_ROW, InvalidError, shown
 
 MapKind = Literal["gaussian", "spline", "cyclic", "log"]
 
@@ -50,7 +50,7 @@ class FeatureMap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             name, row = columns.numbers[self.column], first_row + int(outside.min())
             raise InvalidError(
                 "not_positive",
-                f"Column {shown(name)} has a `log` map, but row {row} is not above zero.",
+                f"Column {shown(name)} has a `log` map, but {THIS_ROW} is not above zero.",
                 row=row,
                 column=name,
             )

@@ -55,6 +55,8 @@ class Form:
     sink: BinaryIO
     fields: list[tuple[str, str]] = field(default_factory=list)
     has_file: bool = False
+    file_type: str = ""
+    _part_type: str = ""
     _header: bytearray = field(default_factory=bytearray)
     _value: bytearray = field(default_factory=bytearray)
     _name: str = ""
@@ -93,6 +95,8 @@ class Form:
             if self._name == "file" and self.has_file:
                 raise InvalidError("invalid_body", "Send one part named `file`, not several.")
             self.has_file |= self._name == "file"
+        elif self._header.lower().startswith(b"content-type"):
+            self._part_type = self._header.decode("latin-1")
         self._header.clear()
 
     def _on_data(self, data: bytes, start: int, end: int) -> None:
@@ -107,10 +111,12 @@ class Form:
             )
 
     def _on_part_end(self) -> None:
+        if self._name == "file":
+            self.file_type = self._part_type
         # A browser sends the fields that were left blank too.
         if self._value:
             self.fields.append((self._name, self._value.decode(errors="replace")))
         if len(self.fields) > _MAX_FIELDS:
             raise InvalidError("invalid_body", f"The form has more than {_MAX_FIELDS:,} fields.")
-        self._name = ""
+        self._name = self._part_type = ""
         self._value.clear()

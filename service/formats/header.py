@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from service.errors import InvalidError
-from service.table import check_names
+from service.table import all_folded, check_names
 
 # What pandas calls a row index that had no name.
 _ROW_LABEL = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -18,8 +18,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
         raise InvalidError("empty_table", "The file is empty. It needs a header and rows.")
     widths = Counter(len(cells) for cells in filled if cells)
     usual = max(widths, key=lambda width: (widths[width], width))
-    wanted = {name.casefold() for name in expected}
-    hits = [len(wanted.intersection(map(str.casefold, cells))) for cells in filled[:30] if wanted]
+    wanted = set(all_folded(expected)) if expected else set()
+    hits = [len(wanted.intersection(all_folded(cells))) for cells in filled[:30] if wanted]
     named = [at for at, count in enumerate(hits) if count and count == max(hits)]
     # The header may leave the first cell empty, over the row labels.
     width = [
@@ -29,7 +29,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
     wide = [at for at, cells in enumerate(filled) if width[at] > usual / 2]
     if named:
         return next((at for at in named if at in wide), named[0])
-    worded = [at for at in wide if not any(map(_is_number, filled[at]))]
+    worded = [at for at in wide if not any(map(is_numeral, filled[at]))]
     # Notes can be as wide as the table. Then the header is the row of words that follows an empty
     # row and is followed by numbers.
     fresh = [
@@ -43,7 +43,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
     return max(fresh[:1] + opening or wide[:1], key=lambda at: min(width[at], usual))
 
 
-def _is_number(cell: str) -> bool:
+def is_numeral(cell: str) -> bool:
     return cell.lstrip("-+").replace(".", "").replace(",", "").isdigit()
 
 

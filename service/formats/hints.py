@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from service.limits import MAX_CELLS
 from service.runtime.caching import cached_property
+from service.table import folded
 
 
 @dataclass(frozen=True)
@@ -13,19 +14,35 @@ class Hints:
     max_bytes: int
     # Columns that must be there, which tells the header from any lines above it.
     expected: Collection[str] = ()
-    # Columns to keep as they are spelled, even if they look like numbers.
+    # Columns to leave as they are spelled, even if they look like numbers.
     as_text: Collection[str] = ()
-    decimal: str | None = None
+    # Columns to hand back beside predictions.
+    keep: Collection[str] = ()
+    # The columns that will be read, if that is known; and those that will not.
+    used: Collection[str] | None = None
+    unused: Collection[str] = ()
     sheet: str | None = None
+    charset: str | None = None
+    # Whether a row with no value, between rows that have one, is a row. A fit has no use for it.
+    empty_rows: bool = True
 
     @property
     def max_cells(self) -> int:
         """For formats that compress, where a cell expands to eight bytes."""
         return min(MAX_CELLS, self.max_bytes // 8)
 
-    @cached_property
-    def _text_names(self) -> frozenset[str]:
-        return frozenset(name.casefold() for name in self.as_text)
-
     def wants_text(self, name: str) -> bool:
-        return bool(self.as_text) and name.casefold() in self._text_names
+        return bool(self.as_text) and folded(name) in self._folded[0]
+
+    def keeps(self, name: str) -> bool:
+        return bool(self.keep) and folded(name) in self._folded[1]
+
+    def uses(self, name: str) -> bool:
+        key = folded(name)
+        return key not in map(folded, self.unused) and (
+            self.used is None or key in map(folded, self.used)
+        )
+
+    @cached_property
+    def _folded(self) -> tuple[set[str], set[str]]:
+        return set(map(folded, self.as_text)), set(map(folded, self.keep))

@@ -1,6 +1,7 @@
 """Columns of Python values, as JSON and spreadsheets give them, as a Table."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from types import NoneType
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from service.errors import InvalidError, shown
+from service.formats.arrow.tables import nested_column
 from service.formats.header import named_columns
 from service.formats.hints import Hints
 from service.table import Table
@@ -20,6 +22,7 @@ def table_of_lists(columns: Mapping[str, Sequence[object]], n_rows: int, hints: 
     given = list(columns.values())
     numbers: dict[str, Any] = {}
     others: dict[str, pa.ChunkedArray] = {}
+    kept: dict[str, pa.ChunkedArray] = {}
     names = named_columns(list(columns))
     for at, name in names.items():
         values = given[at]
@@ -30,27 +33,47 @@ def table_of_lists(columns: Mapping[str, Sequence[object]], n_rows: int, hints: 
                 column=name,
             )
         kinds = set(map(type, values))
-        if kinds <= _NUMERIC and not hints.wants_text(name):
+        if (
+            kinds <= _NUMERIC
+            and not hints.wants_text(name)
+            and not (int in kinds and _has_long(values))
+        ):
             numbers[name] = values
         elif list in kinds or dict in kinds:
-            # Refused only if the column is used.
-            others[name] = pa.chunked_array([pa.nulls(n_rows, pa.list_(pa.null()))])
+            others[name] = nested_column(n_rows)
         else:
-            spelled = values if kinds <= {str, NoneType} else list(map(_spelled, values))
-            others[name] = pa.chunked_array([pa.array(spelled, pa.large_string())])
+            others[name] = _as_text(values, kinds)
+        if hints.keeps(name):
+            kept[name] = (
+                others[name] if list in kinds or dict in kinds else _as_given(values, kinds)
+            )
     matrix = np.empty((n_rows, len(numbers)))
-    try:
-        if n_rows < 100:
-            matrix.T[:] = list(numbers.values()) or [0]
-        else:
-            for at, values in enumerate(numbers.values()):
-                matrix[:, at] = values
-    except OverflowError:
-        raise InvalidError(
-            "number_out_of_range", "A whole number is too large for float64."
-        ) from None
-    return Table(
-        list(names.values()), matrix, dict(zip(numbers, range(len(numbers)), strict=True)), others
+    if n_rows < 100:
+        matrix.T[:] = list(numbers.values()) or [0]
+    else:
+        for at, values in enumerate(numbers.values()):
+            matrix[:, at] = values
+    positions = dict(zip(numbers, range(len(numbers)), strict=True))
+    return Table(list(names.values()), matrix, positions, others, kept=kept)
+
+
+def _has_long(values: Sequence[Any]) -> bool:
+    """As a float, a long identifier would lose its last digits."""
+    return max(map(abs, filter(None, values)), default=0) > 2**53
+
+
+def _as_text(values: Sequence[object], kinds: set[type]) -> pa.ChunkedArray:
+    spelled = values if kinds <= {str, NoneType} else list(map(_spelled, values))
+    return pa.chunked_array([pa.array(spelled, pa.large_string())])
+
+
+def _as_given(values: Sequence[object], kinds: set[type]) -> pa.ChunkedArray:
+    """In their own type if they have just one."""
+    with suppress(pa.ArrowException, OverflowError):
+        if kinds <= _NUMERIC or len(kinds - {NoneType}) == 1:
+            return pa.chunked_array([pa.array(values)])
+    return pa.chunked_array(
+        [pa.array([each if each is None else str(each) for each in values], pa.large_string())]
     )
 
 

@@ -1,12 +1,12 @@
 """The table that came with a request, not yet read."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
+import pyarrow as pa
 
-from service.errors import InvalidError, RidgelineError
+from service.errors import InvalidError
 from service.formats import files
 from service.formats.hints import Hints
 from service.formats.json import body as json_body
@@ -20,7 +20,7 @@ class Payload:
     feature_names: Sequence[str] | None = None
     # …or a file in some format.
     file: tuple[bytes, files.Format] | None = None
-    loaded: files.Loaded | None = None
+    charset: str | None = None
 
     def __bool__(self) -> bool:
         return bool(self.file or self.fields)
@@ -31,8 +31,7 @@ class Payload:
         """`target` names `y` if one is wanted, and `features` name the columns of a bare `X`."""
         fields = self.fields
         if self.file:
-            self.loaded = files.read_file(*self.file, hints)
-            return self.loaded.table
+            return files.read_file(*self.file, replace(hints, charset=self.charset))
         if fields.keys() == {"data"} and self.feature_names is None:
             return json_body.read_data(fields["data"], hints)
         if not fields:
@@ -46,14 +45,14 @@ class Payload:
                 "invalid_body", f"Send one table: {matrix}, or `data`, or a file, or `dataset_id`."
             )
         features = features if self.feature_names is None else self.feature_names
-        return json_body.read_matrix(fields["X"], fields.get("y"), features, target or "")
+        table = json_body.read_matrix(fields["X"], fields.get("y"), features, target or "")
+        for name in filter(hints.keeps, table.names) if hints.keep else ():
+            table.kept[name] = pa.chunked_array(
+                [pa.array(table.numbers[:, table.number_names[name]], from_pandas=True)]
+            )
+        return table
 
-    @contextmanager
-    def placing_errors(self) -> Iterator[None]:
-        """Add the file's line to any refusal that names a row."""
-        try:
-            yield
-        except RidgelineError as error:
-            if self.loaded and error.row is not None and error.line is None:
-                error.line = self.loaded.line_of(error.row)
-            raise
+    def batches(self, hints: Hints, features: Sequence[str]) -> Iterator[Table]:
+        if self.file:
+            return files.read_batches(*self.file, replace(hints, charset=self.charset))
+        return iter([self.table(hints, features=features)])

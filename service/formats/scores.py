@@ -1,26 +1,46 @@
 """Predictions as CSV, Arrow or JSON, written a batch at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from io import BytesIO
-from typing import Any
+from itertools import groupby
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
+from service.arrays import Ints
+from service.columns import numerals
+from service.errors import InvalidError, shown
+from service.formats.arrow.tables import is_numeric
 from service.model.flags import FLAG_CODES
 from service.model.prediction import Predictions
+from service.runtime.work import claim_memory
 
-# Every heading starts with a word of ours, so no caller's text can open a spreadsheet formula.
+Stored = TypeVar("Stored")
+ReplyFormat = Literal["json", "csv", "arrow"]
+
+# Our headings start with a word of ours, so that a column's name cannot open a formula.
 CONTRIBUTION = "contribution:"
-
 FLAG_TEXTS = [
     " ".join(code for bit, code in enumerate(FLAG_CODES) if mask >> bit & 1)
     for mask in range(1 << len(FLAG_CODES))
 ]
+_END_OF_ARROW = b"\xff\xff\xff\xff\0\0\0\0"
 
-Batches = Callable[[], Iterable[pa.RecordBatch]]
+
+@dataclass(slots=True)
+class Encoded:
+    """One batch's bytes, by the place in the reply that they belong to.
+
+    CSV and Arrow have one place. JSON has one for each array, known by its path of keys.
+    """
+
+    head: bytes
+    parts: dict[tuple[str, ...], bytes]
 
 
 def score_columns(
@@ -40,44 +60,109 @@ def score_columns(
     return columns
 
 
-def score_batch(found: Predictions, names: Sequence[str], baseline: float) -> pa.RecordBatch:
-    flags = pa.array(FLAG_TEXTS).take(found.flags.by_row)
-    return pa.record_batch(score_columns(found, names, baseline) | {"flags": flags})
+def encode(
+    form: ReplyFormat, scores: dict[str, np.ndarray], flags: Ints, kept: dict[str, pa.ChunkedArray]
+) -> Encoded:
+    """`flags` has a bit for each of FLAG_CODES in each row."""
+    kept = {name: _plain(name, column) for name, column in kept.items()}
+    if form == "json":
+        arrays: dict[tuple[str, ...], list[Any]] = {
+            ("kept", name): _listed(column) for name, column in kept.items()
+        }
+        arrays |= {
+            _path(name): values.tolist() for name, values in scores.items() if name != "baseline"
+        }
+        return Encoded(
+            b"", {path: msgspec.json.encode(values)[1:-1] for path, values in arrays.items()}
+        )
+    for name in kept.keys() & {*scores, "flags"}:
+        raise InvalidError(
+            "invalid_option",
+            f"The reply has its own column {shown(name)}, so that one cannot be kept.",
+            column=name,
+        )
+    if form == "csv":
+        headings = _defused(pa.array(list(kept), pa.large_string())).to_pylist()
+        kept = dict(zip(headings, map(_defused, kept.values()), strict=True))
+    batch = pa.record_batch(kept | scores | {"flags": pa.array(FLAG_TEXTS).take(flags)})
+    if form == "arrow":
+        return Encoded(batch.schema.serialize().to_pybytes(), {(): batch.serialize().to_pybytes()})
+    return Encoded(_as_csv(batch[:0], True), {(): _as_csv(batch, False)})
 
 
-def as_csv(batches: Batches) -> Iterator[bytes]:
-    for number, batch in enumerate(batches()):
-        sink = BytesIO()
-        csv.write_csv(batch, sink, csv.WriteOptions(include_header=number == 0))
-        yield sink.getvalue()
+def assemble(
+    form: ReplyFormat,
+    head: bytes,
+    parts: Mapping[tuple[str, ...], Sequence[Stored]],
+    heading: dict[str, Any],
+) -> list[bytes | Stored]:
+    """The reply in order.
+
+    `parts` stands for each place's bytes, and `heading` has JSON's other fields.
+    """
+    if form != "json":
+        return [head, *parts.get((), ()), _END_OF_ARROW * (form == "arrow")]
+    reply: list[bytes | Stored] = [msgspec.json.encode(heading)[:-1]]
+    for group, paths in groupby(parts, lambda path: path[:-1]):
+        opening = b',"%b":{' % group[0].encode() if group else b","
+        for path in paths:
+            reply.append(opening + msgspec.json.encode(path[-1]) + b":[")
+            reply += [each for part in parts[path] for each in (b",", part)][1:]
+            reply.append(b"]")
+            opening = b","
+        reply.append(b"}" * bool(group))
+    return [*reply, b"}"]
 
 
-def as_arrow(batches: Batches) -> Iterator[bytes]:
-    for number, batch in enumerate(batches()):
-        if number == 0:
-            yield batch.schema.serialize().to_pybytes()
-        yield batch.serialize().to_pybytes()
-    yield b"\xff\xff\xff\xff\0\0\0\0"
+def _path(column: str) -> tuple[str, ...]:
+    if column.startswith(CONTRIBUTION):
+        return "contributions", column.removeprefix(CONTRIBUTION)
+    return ("predictions" if column == "prediction" else column,)
 
 
-def as_json(batches: Batches, rest: dict[str, Any]) -> Iterator[bytes]:
-    """The fields of `rest`, then an array for each column of the batches."""
+def _plain(name: str, column: pa.ChunkedArray) -> pa.Array:
+    """In a type that every reply can hold, and that is the same in every batch."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        lengths = (
+            pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in column.chunks
+        )
+        claim_memory(4 * sum(pc.sum(each).as_py() or 0 for each in lengths))
+        kind = kind.value_type
+    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    if not (is_text or is_numeric(kind) or pa.types.is_boolean(kind) or pa.types.is_temporal(kind)):
+        raise InvalidError(
+            "unsupported_column",
+            f"Column {shown(name)} holds lists, objects or bytes, which cannot be kept.",
+            column=name,
+        )
+    return column.cast(pa.large_string() if is_text else kind).combine_chunks()
 
-    def array(key: str, column: str) -> Iterator[bytes]:
-        yield msgspec.json.encode(key) + b":["
-        for number, batch in enumerate(batches()):
-            numbers = msgspec.json.encode(batch.column(column).to_numpy().tolist())[1:-1]
-            yield b"," + numbers if number else numbers
-        yield b"]"
 
-    columns = next(iter(batches())).schema.names
-    yield msgspec.json.encode(rest)[:-1]
-    for key, column in (("predictions", "prediction"), ("lower", "lower"), ("upper", "upper")):
-        if column in columns:
-            yield b","
-            yield from array(key, column)
-    explained = [column for column in columns if column.startswith(CONTRIBUTION)]
-    for number, column in enumerate(explained):
-        yield b"," if number else b',"contributions":{'
-        yield from array(column.removeprefix(CONTRIBUTION), column)
-    yield b"}}" if explained else b"}"
+def _listed(column: pa.Array) -> list[Any]:
+    if pa.types.is_temporal(column.type):
+        column = column.cast(pa.string())
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_floating(column.type):  # A key that was stored as a float is 17, and not 17.0.
+        return [
+            int(each) if each is not None and each.is_integer() and abs(each) <= 2**53 else each
+            for each in values
+        ]
+    return values
+
+
+def _defused(column: pa.Array) -> pa.Array:
+    """With an apostrophe before any text that a spreadsheet would run as a formula."""
+    if not pa.types.is_large_string(column.type):
+        return column
+    is_formula = pc.and_(
+        pc.match_substring_regex(column, r"^(\s*[=+@-]|[\t\r])"),
+        numerals.shapes_of(column) == numerals.WORD,
+    )
+    return pc.if_else(is_formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+
+
+def _as_csv(batch: pa.RecordBatch, header: bool) -> bytes:
+    sink = BytesIO()
+    csv.write_csv(batch, sink, csv.WriteOptions(include_header=header))
+    return sink.getvalue()

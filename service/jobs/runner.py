@@ -130,7 +130,7 @@ class JobRunner:
         with work.running():
             upload = msgspec.json.decode(lease.request, type=Upload)
             upload.body = b"".join(blobs.pieces(self._database, lease.id))
-            ticket.hold_body(len(upload.body))
+            ticket.claim(len(upload.body))
             commit(self._services, perform_upload(self._services, lease.operation, upload), record)
 
     def _fail(self, lease: Lease, error: Problem) -> None:

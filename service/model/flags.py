@@ -8,7 +8,7 @@ import numpy as np
 from service.arrays import Codes, Floats, Ints
 from service.columns.levels import UNSEEN
 from service.columns.values import Values
-from service.errors import InvalidError, shown
+from service.errors import THIS_ROW, InvalidError, shown
 from service.limits import MAX_FLAGS
 from service.model.model import Model
 from service.runtime.kernels import CODES, INDEX, MATRIX, OUT_INDEX, VECTOR, kernel
@@ -37,7 +37,7 @@ class Flags:
         row, column, code = self.first[0]
         return InvalidError(
             code,
-            f"In row {row}, {shown(column)} {_FAULTS[FLAG_CODES.index(code)]} "
+            f"In {THIS_ROW}, {shown(column)} {_FAULTS[FLAG_CODES.index(code)]} "
             f"({sum(self.counts.values()):,} flags in all). Correct the input, or turn `strict` "
             "off to get flagged predictions.",
             row=row,

@@ -1,24 +1,24 @@
 """Applying a model to new rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from itertools import compress
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from service.arrays import Floats, Ints
+from service.columns.conventions import Conventions
 from service.columns.levels import UNSEEN, level_effects
-from service.columns.reading import BOOLEAN, NUMBER, UNREAD, Conventions, Reading, settle_spellings
 from service.columns.values import Values
-from service.errors import InvalidError
+from service.errors import THIS_ROW, InvalidError
 from service.model import intervals
 from service.model.flags import Flagger, Flags
 from service.model.model import Model
+from service.model.spellings import Speller
 from service.runtime.caching import cached_property
 from service.runtime.threads import parallel_map
 from service.runtime.work import claim_memory
-from service.table import Source, Table, find_columns
+from service.table import Table
 
 _PIECE_CELLS = 1 << 20
 
@@ -55,44 +55,16 @@ class Predictor:
             self.effects[span] = effects[:-1] - effects[-1]
             unseen += float(effects[-1])
         self.constant = model.baseline if model.fit_intercept else unseen
-        self._flagger = Flagger(model)
-
-    def spellings(self, source: Source, conventions: Conventions) -> dict[str, Reading]:
-        """How this source spells the number and date columns that it gives as text."""
-        columns = self.model.columns
-        if len(source.number_names) == len(source.names):
-            return {}
-        found = dict(zip(find_columns(columns.names, source.names), columns.names, strict=True))
-        texts = {
-            own: columns.reading(name)
-            for own, name in found.items()
-            if own not in source.number_names
-        }
-        conventions = replace(conventions, missing_words=columns.missing_words)
-        settled = settle_spellings(source, texts, conventions)
-        spellings = {found[own]: reading for own, reading in settled.items()}
-        # A column that was 0 and 1 in training may now say false and true.
-        spellings |= {name: BOOLEAN for name in self._binary if spellings.get(name) == NUMBER}
-        return spellings | dict.fromkeys(self._never_filled, UNREAD)
-
-    @cached_property
-    def _never_filled(self) -> list[str]:
-        """FoldSolver had only gaps here, so there is no type for new cells to break."""
-        model, encoder = self.model, self.model.encoder
-        return [
-            model.columns.numbers[at] for at in encoder.gaps[model.mean[encoder.gap_terms] == 1]
-        ]
-
-    @cached_property
-    def _binary(self) -> list[str]:
-        model = self.model
-        return list(compress(model.columns.numbers, (model.low == 0) & (model.high == 1)))
+        self._flagger, self._speller = Flagger(model), Speller(model)
 
     def predict(
-        self, table: Table, spec: PredictSpec, spellings: Mapping[str, Reading]
+        self, table: Table, spec: PredictSpec, batches: Callable[[], Iterable[Table]] | None = None
     ) -> Predictions:
+        """`batches` reads the whole table again, if this is one batch of it."""
         model, columns = self.model, self.model.columns
-        values = columns.read(table.renamed(columns.names), spellings)
+        table = table.renamed(columns.names)
+        readings = self._speller.readings(table, spec.conventions, batches or (lambda: [table]))
+        values = columns.read(table, readings)
         every_row = np.arange(table.n_rows)
         for each in model.encoder.maps:
             each.check_domain(values, columns, every_row, table.first_row)
@@ -123,7 +95,7 @@ class Predictor:
             row = table.first_row + int(np.isfinite(found.values).argmin())
             raise InvalidError(
                 "number_out_of_range",
-                f"Row {row} is so far out that its prediction overflows.",
+                f"The values in {THIS_ROW} are so far out that the prediction overflows.",
                 row=row,
             )
         return found

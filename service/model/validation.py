@@ -30,7 +30,9 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         "readings",
         model.readings.keys() <= set(model.feature_names)
         and all(
-            (reading.kind == "category") == bool(reading.levels) and reading.kind != "identifier"
+            (reading.kind == "category") == bool(reading.levels)
+            and reading.kind != "identifier"
+            and 1800 < reading.first_year < 2100
             for reading in model.readings.values()
         ),
     )

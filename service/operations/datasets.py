@@ -11,10 +11,11 @@ from uuid import uuid4
 
 import msgspec
 
-from service.datasets.conversion import as_arrow, to_parquet, write_parquet
+from service.datasets.contents import Contents
+from service.datasets.conversion import to_parquet, write_tables
 from service.datasets.dask import DaskMapper
 from service.datasets.locations import Stamp, permitted, stamp_parts
-from service.datasets.parts import Contents, PartsSource, survey
+from service.datasets.parts import PartsSource, survey
 from service.errors import ConflictError, InvalidError, NotFoundError, UnreadableError
 from service.formats.envelope import blocks
 from service.formats.files import Format
@@ -22,6 +23,7 @@ from service.formats.hints import Hints
 from service.formats.payload import Payload
 from service.operations.describe import moment, next_offset
 from service.operations.services import Services
+from service.origin import Origin, Spelling
 from service.runtime.threads import parallel_map
 from service.schemas.resources import Dataset, DatasetColumn, DatasetPage
 from service.storage import blobs, datasets
@@ -42,11 +44,13 @@ def scratch(services: Services) -> TemporaryDirectory[str]:
     return TemporaryDirectory(prefix="scratch-", dir=_folder(services))
 
 
-def store_file(services: Services, upload: Path, kind: Format, sheet: str | None) -> Dataset:
+def store_file(
+    services: Services, upload: Path, kind: Format, sheet: str | None, charset: str | None
+) -> Dataset:
     """`upload` lies in a scratch folder."""
     parquet = upload.with_name("table.parquet")
-    hints = Hints(services.settings.max_body_bytes, sheet=sheet)
-    return _store(services, parquet, to_parquet(upload, kind, hints, parquet))
+    hints = Hints(services.settings.max_body_bytes, sheet=sheet, charset=charset)
+    return _store(services, parquet, *to_parquet(upload, kind, hints, parquet))
 
 
 def store_or_register(services: Services, uri: str | None, payload: Payload) -> Dataset:
@@ -57,8 +61,8 @@ def store_or_register(services: Services, uri: str | None, payload: Payload) -> 
     hints = Hints(services.settings.max_body_bytes)
     table = payload.table(hints, "y" if "y" in payload.fields else None)
     with scratch(services) as folder:
-        write_parquet([as_arrow(table)], parquet := Path(folder, "table.parquet"))
-        return _store(services, parquet, None)
+        parquet = Path(folder, "table.parquet")
+        return _store(services, parquet, *write_tables([table], parquet))
 
 
 def open_dataset(services: Services, dataset_id: str, hints: Hints) -> PartsSource:
@@ -118,8 +122,8 @@ def sweep(services: Services) -> None:
                     path.unlink()
 
 
-def _store(services: Services, parquet: Path, decimal_hint: str | None) -> Dataset:
-    contents = Contents.of(str(parquet), [""], decimal_hint)
+def _store(services: Services, parquet: Path, spelling: Spelling, origin: Origin) -> Dataset:
+    contents = Contents.of(str(parquet), [""], spelling, origin)
     contents = survey(str(parquet), contents, Hints(services.settings.max_body_bytes))
     dataset_id = f"d_{uuid4().hex}"
     _install(parquet, _path(services, dataset_id))
@@ -129,11 +133,13 @@ def _store(services: Services, parquet: Path, decimal_hint: str | None) -> Datas
 def _register(services: Services, given: str) -> Dataset:
     roots = services.settings.data_roots
     uri = permitted(given, roots)
-    stamps = stamp_parts(uri, roots)
+    stamps, others = stamp_parts(uri, roots)
     paths = [stamp.uri.removeprefix(uri) for stamp in stamps]
     try:
         contents = survey(
-            uri, Contents.of(uri, paths, None), Hints(services.settings.max_body_bytes)
+            uri,
+            Contents.of(uri, paths, Spelling(), Origin(skipped_files=others[:20])),
+            Hints(services.settings.max_body_bytes),
         )
     except UnreadableError as error:
         # The request itself was readable; what it points at is wrong.
@@ -142,7 +148,7 @@ def _register(services: Services, given: str) -> Dataset:
 
 
 def _verify(uri: str, stamps: list[Stamp], roots: list[str]) -> None:
-    if stamp_parts(permitted(uri, roots), roots) != stamps:
+    if stamp_parts(permitted(uri, roots), roots)[0] != stamps:
         raise ConflictError(
             "dataset_changed",
             "The dataset's files have changed since it was registered. Register it again.",

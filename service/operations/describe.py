@@ -101,6 +101,7 @@ def _columns(model: Model) -> dict[str, replies.ColumnReading]:
         ]
         columns[name] = replies.ColumnReading(
             type=reading.kind,
+            unit=reading.unit,
             levels=[None if level == MISSING else level for level in reading.levels] or None,
             reference=next(iter(references), None),
         )

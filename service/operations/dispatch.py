@@ -34,9 +34,9 @@ OPERATIONS = {
 def perform(
     services: Services, name: str, given: options.ModelOptions, payload: Payload
 ) -> Outcome:
+    source, spec = open_table(services, given, payload)
     # Overflow is looked for in the results, where it can be refused with a reason.
-    with payload.placing_errors(), np.errstate(all="ignore"):
-        source, spec = open_table(services, given, payload)
+    with source.origin.placing_errors(), np.errstate(all="ignore"):
         try:
             return OPERATIONS[name].run(source, spec, given)
         except np.linalg.LinAlgError:

@@ -1,5 +1,7 @@
 """The Open Inference Protocol, as an adapter on prediction."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from service.errors import InvalidError, shown
@@ -15,6 +17,12 @@ from service.schemas.options import PredictOptions
 from service.storage import models
 
 _PARAMETERS = ("strict", "interval", "decimal", "date_order")
+
+
+class Inferred(NamedTuple):
+    body: bytes
+    n_rows: int
+    flag_counts: dict[str, int]
 
 
 def metadata(services: Services, loaded: LoadedModel) -> v2.V2Model:
@@ -38,7 +46,7 @@ def metadata(services: Services, loaded: LoadedModel) -> v2.V2Model:
 
 def infer(
     services: Services, loaded: LoadedModel, body: bytes, json_length: int | None
-) -> predict.Scored:
+) -> Inferred:
     """With the binary data extension, the first `json_length` bytes are JSON and tensors follow."""
     fields = json_body.split_fields(body[:json_length])
     request = validate(v2.V2Request, json_body.decode_fields(fields))
@@ -51,7 +59,7 @@ def infer(
     table = table_of_tensors(
         tensors, model.feature_names, predict.hints_for(services, loaded, options)
     )
-    found = predict.predict_table(loaded, table, options)
+    found = loaded.predictor.predict(table, predict.spec_of(options))
     columns, counts = (
         scores.score_columns(found, model.feature_names, model.baseline),
         found.flags.counts,
@@ -77,7 +85,7 @@ def infer(
         parameters={"model_id": label.model_id, **counts},
         outputs=outputs,
     )
-    return predict.Scored(reply.model_dump_json(exclude_none=True).encode(), table.n_rows, counts)
+    return Inferred(reply.model_dump_json(exclude_none=True).encode(), table.n_rows, counts)
 
 
 def reference(name: str, version: str | None) -> str:

@@ -1,41 +1,45 @@
-"""Predict."""
+"""Predict, a batch at a time, so that memory does not grow with the rows."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
-from tempfile import TemporaryFile
-from typing import IO, Any, Literal
+from typing import Any
 
-import msgspec
-import pyarrow as pa
-
-from service.columns.reading import Conventions
+from service.columns.conventions import Conventions
 from service.formats import scores
+from service.formats.arrow.tables import BATCH_CELLS
 from service.formats.hints import Hints
 from service.formats.payload import Payload
+from service.formats.scores import ReplyFormat
 from service.limits import MAX_FLAGS
-from service.model.flags import Flag
-from service.model.prediction import Predictions, PredictSpec
+from service.model.flags import FLAG_CODES, Flag, Flags
+from service.model.prediction import PredictSpec
 from service.operations.datasets import open_dataset
 from service.operations.registry import LoadedModel
 from service.operations.services import Services
 from service.operations.specs import refuse_second_table
+from service.operations.spool import Extent, Spool
+from service.origin import Origin
+from service.runtime.threads import map_if_several
+from service.runtime.work import claim_memory
 from service.schemas.options import PredictOptions
 from service.table import Table, find_columns
 
-ReplyFormat = Literal["json", "csv", "arrow"]
-
-_BATCH_ROWS = 1 << 16
+# Scoring a cell and writing it out takes up to this much.
+_BYTES_A_CELL = 80
 
 
 @dataclass(slots=True)
 class Scored:
-    """The reply, whole or in pieces, and how many rows and flags went into it."""
+    """The reply, and what went into it."""
 
-    body: bytes | Iterator[bytes]
-    n_rows: int
-    flag_counts: dict[str, int]
+    reply: Spool
+    is_of_dataset: bool
+    n_rows: int = 0
+    flags: list[Flag] = field(default_factory=list)
+    flag_counts: Counter[str] = field(default_factory=Counter)
+    origin: Origin | None = None
 
 
 def predict(
@@ -43,121 +47,84 @@ def predict(
     loaded: LoadedModel,
     options: PredictOptions,
     payload: Payload,
-    reply_format: ReplyFormat,
+    form: ReplyFormat,
 ) -> Scored:
-    model = loaded.predictor.model
-    hints = hints_for(services, loaded, options)
-    if options.dataset_id is not None:
-        refuse_second_table(payload)
-        return _of_dataset(services, loaded, options, hints, reply_format)
-    with payload.placing_errors():
-        found = predict_table(loaded, payload.table(hints, features=model.feature_names), options)
-    n_rows, counts = len(found.values), found.flags.counts
-    rest = _heading(loaded, options, found.flags.first, counts)
-    if (
-        reply_format == "json"
-        and not (options.interval or options.explain)
-        and n_rows <= _BATCH_ROWS
-    ):
-        rest["predictions"] = found.values.tolist()
-        return Scored(msgspec.json.encode(rest), n_rows, counts)
-    batch = scores.score_batch(found, model.feature_names, model.baseline)
-    pieces = [batch.slice(start, _BATCH_ROWS) for start in range(0, max(n_rows, 1), _BATCH_ROWS)]
-    return Scored(b"".join(_written(lambda: pieces, rest, reply_format)), n_rows, counts)
+    predictor, spec = loaded.predictor, spec_of(options)
+    model, batches = predictor.model, _batches(services, loaded, options, payload)
+    width = 4 + len(options.keep) + len(model.feature_names) * options.explain
+    height = max(1, min(1 << 16, BATCH_CELLS // (4 * width)))
+
+    def score(table: Table) -> tuple[Table, Flags, scores.Encoded]:
+        claim_memory(_BYTES_A_CELL * table.n_rows * width)
+        with table.origin.placing_errors():
+            found = predictor.predict(table, spec, batches)
+        names = find_columns(options.keep, table.names) if options.keep else []
+        kept = {given: table.kept[name] for given, name in zip(options.keep, names, strict=True)}
+        columns = scores.score_columns(found, model.feature_names, model.baseline)
+        return table, found.flags, scores.encode(form, columns, found.flags.by_row, kept)
+
+    scored, head = Scored(Spool(services.settings.data_dir), options.dataset_id is not None), b""
+    parts: dict[tuple[str, ...], list[bytes | Extent]] = {}
+
+    def tables() -> Iterator[Table]:
+        for table in batches():
+            origin, later = scored.origin, table.origin
+            scored.origin = later if origin is None or origin is later else origin.joined(later)
+            yield from table.batches(height)
+
+    try:
+        for table, flags, encoded in map_if_several(score, tables()):
+            scored.n_rows, head = scored.n_rows + table.n_rows, head or encoded.head
+            scored.flags += flags.first[: MAX_FLAGS - len(scored.flags)]
+            scored.flag_counts.update(flags.counts)
+            for place, data in encoded.parts.items():
+                parts.setdefault(place, []).extend([scored.reply.add(data)] if data else [])
+    except BaseException:
+        scored.reply.close()
+        raise
+    scored.reply.contents = scores.assemble(form, head, parts, _heading(loaded, options, scored))
+    return scored
 
 
 def hints_for(services: Services, loaded: LoadedModel, options: PredictOptions) -> Hints:
     columns = loaded.predictor.model.columns
     return Hints(
         services.settings.max_body_bytes,
-        columns.names,
-        columns.categories,
-        options.decimal,
-        options.sheet,
+        expected=columns.names,
+        as_text=columns.categories,
+        keep=options.keep,
+        used=[*columns.names, *options.keep] if options.keep else columns.names,
+        sheet=options.sheet,
     )
 
 
-def predict_table(loaded: LoadedModel, table: Table, options: PredictOptions) -> Predictions:
-    spec = _spec(options)
-    return loaded.predictor.predict(
-        table, spec, loaded.predictor.spellings(table, spec.conventions)
-    )
+def spec_of(options: PredictOptions) -> PredictSpec:
+    conventions = Conventions(frozenset(), options.decimal, options.date_order)
+    return PredictSpec(options.interval, options.explain, options.strict, conventions)
 
 
-def _of_dataset(
-    services: Services,
-    loaded: LoadedModel,
-    options: PredictOptions,
-    hints: Hints,
-    reply_format: ReplyFormat,
-) -> Scored:
-    """Scored onto disk first, so that a bad row late in the table is still a clear refusal."""
-    assert options.dataset_id is not None
-    source, predictor, spec = (
-        open_dataset(services, options.dataset_id, hints),
-        loaded.predictor,
-        _spec(options),
-    )
-    names, spellings = (
-        predictor.model.feature_names,
-        predictor.spellings(source, spec.conventions),
-    )
-    flags: list[Flag] = []
-    counts: Counter[str] = Counter()
-
-    def scored() -> Iterator[pa.RecordBatch]:
-        for table in source.batches(find_columns(names, source.names)):
-            found = predictor.predict(table, spec, spellings)
-            flags.extend(found.flags.first[: MAX_FLAGS - len(flags)])
-            counts.update(found.flags.counts)
-            yield scores.score_batch(found, names, predictor.model.baseline)
-
-    def reply() -> Iterator[bytes]:
-        with TemporaryFile(dir=services.settings.data_dir) as spool:
-            spool.writelines(scores.as_arrow(scored))
-            yield b""
-            yield from _written(
-                partial(_read_back, spool), _heading(loaded, options, flags, counts), reply_format
-            )
-
-    pieces = reply()
-    next(pieces)
-    return Scored(pieces, source.n_rows, counts)
+def _batches(
+    services: Services, loaded: LoadedModel, options: PredictOptions, payload: Payload
+) -> Callable[[], Iterator[Table]]:
+    """A way to read the table, as often as is needed."""
+    hints, names = hints_for(services, loaded, options), loaded.predictor.model.feature_names
+    if options.dataset_id is None:
+        return partial(payload.batches, hints, names)
+    refuse_second_table(payload)
+    source = open_dataset(services, options.dataset_id, hints)
+    needed = find_columns(names, source.names) + find_columns(options.keep, source.names)
+    return partial(source.batches, needed)
 
 
-def _read_back(spool: IO[bytes]) -> Iterator[pa.RecordBatch]:
-    spool.seek(0)
-    yield from pa.ipc.open_stream(spool)
-
-
-def _written(
-    batches: scores.Batches, rest: dict[str, Any], reply_format: ReplyFormat
-) -> Iterator[bytes]:
-    if reply_format == "json":
-        return scores.as_json(batches, rest)
-    return scores.as_csv(batches) if reply_format == "csv" else scores.as_arrow(batches)
-
-
-def _spec(options: PredictOptions) -> PredictSpec:
-    return PredictSpec(
-        options.interval,
-        options.explain,
-        options.strict,
-        Conventions(frozenset(), options.decimal, options.date_order),
-    )
-
-
-def _heading(
-    loaded: LoadedModel, options: PredictOptions, flags: list[Flag], counts: dict[str, int]
-) -> dict[str, Any]:
+def _heading(loaded: LoadedModel, options: PredictOptions, scored: Scored) -> dict[str, Any]:
     """The fields of `results.Prediction` that are not by row. Plain, for speed."""
-    label = loaded.label
+    label, counts = loaded.label, scored.flag_counts
     heading: dict[str, Any] = {
         "model_id": label.model_id,
         "name": label.name,
         "version": label.version,
-        "flags": [flag._asdict() for flag in flags],
-        "flag_counts": counts,
+        "flags": [flag._asdict() for flag in scored.flags],
+        "flag_counts": {code: counts[code] for code in FLAG_CODES if code in counts},
     }
     if options.explain:
         heading["baseline"] = loaded.predictor.model.baseline

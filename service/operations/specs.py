@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from service.columns.cells import label_of
-from service.columns.reading import Conventions
+from service.columns.conventions import Conventions
 from service.errors import InvalidError
 from service.features.terms import MapSpec
 from service.formats.hints import Hints
@@ -27,12 +27,15 @@ def open_table(
     if target is None and (payload or options.dataset_id) and "X" not in payload.fields:
         raise InvalidError("invalid_option", "Set `target` to the name of the column to predict.")
     labels = [name for name in (options.group_column, options.fold_column) if name is not None]
+    others = (target, options.weight_column, options.time_column, *labels)
     hints = Hints(
         services.settings.max_body_bytes,
-        [target or ""],
-        [*options.categorical, *labels],
-        options.decimal,
-        options.sheet,
+        expected=[target or ""],
+        as_text=[*options.categorical, *labels],
+        used=options.features and [*options.features, *filter(None, others)],
+        unused=options.exclude,
+        sheet=options.sheet,
+        empty_rows=False,
     )
     source: Source
     if options.dataset_id is None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.arrays import Floats, Ints
-from service.errors import InvalidError
+from service.errors import THIS_ROW, InvalidError
 from service.features.raw_units import RawUnits
 from service.regression.data.training_data import TrainingData
 from service.regression.resampling import IN_MEMORY, Refitter, Sweep
@@ -151,7 +151,7 @@ def _noise(data: TrainingData, rows: Ints) -> Floats | None:
     if np.isnan(errors).any():
         row = int(rows[np.isnan(errors)][0])
         raise InvalidError(
-            "missing_value", f"In row {row} the truth is missing.", row=row, column=name
+            "missing_value", f"In {THIS_ROW} the truth is missing.", row=row, column=name
         )
     return errors
 

@@ -79,7 +79,7 @@ def _finish(fitter: Fitter, candidate: Candidate, path: Path, cv: CrossValidatio
         feature_names=list(data.columns.names),
         readings=readings,
         missing_words=sorted(spec.conventions.missing_words),
-        left_out=list(data.identifiers),
+        left_out=data.inspection.identifiers,
         encoder=encoder,
         low=scores.low,
         high=scores.high,

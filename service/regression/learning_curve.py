@@ -1,4 +1,4 @@
-"""FoldSolver and held-out error as the training set grows."""
+"""Training and held-out error as the training set grows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -78,7 +78,7 @@ def _squared_errors(fitter: Fitter, path: Path) -> list[Floats]:
 
 
 def _splits(refitter: Refitter) -> list[tuple[Ints, Ints]]:
-    """FoldSolver rows in the order that they are taken, and the rows to test on."""
+    """Training rows in the order that they are taken, and the rows to test on."""
     batch, splits = refitter.batch, refitter.data.splits
     if len(batch.index(splits.holdout)):
         ranges = [(splits.training, splits.holdout)]

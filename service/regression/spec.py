@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from service.arrays import Floats
-from service.columns.reading import Conventions
+from service.columns.conventions import Conventions
 from service.features.terms import MapSpec
 from service.model.model import AlphaScale, Method, Selection
 

@@ -29,44 +29,38 @@ class Capacity:
 
 @dataclass
 class Ticket:
-    """One request's share: its body, and the largest working set that it has announced."""
+    """One request's place among the fits, and the memory that it holds."""
 
     capacity: Capacity
     is_fit: bool
-    body: int = 0
-    working: int = 0
-
-    def hold_body(self, size: int) -> None:
-        if size > self.body:
-            self._grow(size, self.working)
+    held: int = 0
+    is_open: bool = True
 
     def claim(self, size: int) -> None:
-        if size > self.working:
-            self._grow(self.body, size)
-
-    def _grow(self, body: int, working: int) -> None:
+        """Take this many more bytes, or give them back if it is negative."""
         capacity = self.capacity
-        if body + working > capacity.memory:
-            raise TooLargeError(
-                "not_enough_memory",
-                f"This needs about {(body + working) >> 20:,} MB, and the service may use "
-                f"{capacity.memory >> 20:,} MB. Use fewer rows or terms, or stream a dataset.",
-            )
         with capacity.lock:
-            body, working = max(body, self.body), max(working, self.working)
-            more = body + working - self.body - self.working
-            if capacity.held + more > capacity.memory:
+            if not self.is_open:
+                return
+            if size > 0 and self.held + size > capacity.memory:
+                raise TooLargeError(
+                    "not_enough_memory",
+                    f"This needs {(self.held + size) >> 20:,} MB or more, and the service may use "
+                    f"{capacity.memory >> 20:,} MB. Use fewer rows or terms, or stream a dataset.",
+                )
+            if size > 0 and capacity.held + size > capacity.memory:
                 raise UnavailableError(
                     "memory_busy",
                     "Other requests hold the memory that this needs. Try again shortly.",
                 )
-            capacity.held += more
-            self.body, self.working = body, working
+            capacity.held += size
+            self.held += size
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         with self.capacity.lock:
-            self.capacity.held -= self.body + self.working
+            self.capacity.held -= self.held
             self.capacity.admitted -= self.is_fit
+            self.is_open = False

@@ -9,11 +9,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import copy_context
 from functools import cache
+from itertools import chain, islice
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from service.runtime.work import checkpoint, without_progress
+from service.runtime.work import as_task, checkpoint, memory_scope
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -58,13 +59,15 @@ def parallel_map(
     if not worthwhile or getattr(_thread, "pooled", False):
         for item in items:
             checkpoint()
-            yield function(item)
+            with memory_scope():
+                result = function(item)
+            yield result
         return
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             checkpoint()
-            pending.append(_pool().submit(copy_context().run, without_progress, function, item))
+            pending.append(_pool().submit(copy_context().run, as_task, function, item))
             if len(pending) > 2 * CORES:
                 yield pending.popleft().result()
         while pending:
@@ -72,3 +75,11 @@ def parallel_map(
     finally:
         # The caller's memory claim ends when it returns, so nothing may still be running.
         wait([future for future in pending if not future.cancel()])
+
+
+def map_if_several(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    """`parallel_map` for items that are not counted beforehand. A lone one needs no thread."""
+    first = deque(islice(items, 2))
+    # Popped, so that the first items are let go once they are done.
+    rest = chain((first.popleft() for _ in range(len(first))), items)
+    yield from parallel_map(function, rest, len(first) > 1)

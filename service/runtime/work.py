@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from service.errors import StoppedError
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -17,6 +18,7 @@ class Work:
     """The handle through which a computation and whoever started it hear from each other."""
 
     deadline: float = float("inf")
+    # Takes a number of bytes, which is negative to give them back.
     claim_memory: Callable[[int], None] | None = None
     cancelled: bool = False
     progress: float = 0.0
@@ -32,6 +34,7 @@ class Work:
 
 
 _current: ContextVar[Work | None] = ContextVar("work", default=None)
+_scope: ContextVar[list[int] | None] = ContextVar("scope", default=None)
 _stage: ContextVar[tuple[float, float]] = ContextVar("stage", default=(0.0, 1.0))
 
 
@@ -52,10 +55,15 @@ def checkpoint(done: float = 0.0) -> None:
         work.progress = max(work.progress, start + done * (stop - start))
 
 
-def without_progress(function: Callable[..., Result], *arguments: object) -> Result:
-    """For one of several tasks that run side by side, whose own progress says nothing."""
+def as_task(function: Callable[[Item], Result], item: Item) -> Result:
+    """One of several that run side by side.
+
+    Its progress says nothing, and its claims end with it.
+    """
     _stage.set((0.0, 0.0))
-    return function(*arguments)
+    with memory_scope():
+        checkpoint()
+        return function(item)
 
 
 @contextmanager
@@ -72,7 +80,36 @@ def stage(start: float, stop: float) -> Iterator[None]:
 
 
 def claim_memory(size: int) -> None:
-    """Announce an allocation before making it, so that it can be refused."""
+    """Announce an allocation before making it, so that it can be refused.
+
+    Claims add up, and last until the innermost `memory_scope` ends, or else the request.
+    """
     work = _current.get()
-    if work is not None and work.claim_memory is not None:
+    if work is not None and work.claim_memory is not None and size:
         work.claim_memory(size)
+        if (claims := _scope.get()) is not None:
+            claims.append(size)
+
+
+@contextmanager
+def memory_scope() -> Iterator[None]:
+    """Give back, at its end, what is claimed in the block."""
+    claims: list[int] = []
+    work, token = _current.get(), _scope.set(claims)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+        if claims and work is not None and work.claim_memory is not None:
+            work.claim_memory(-sum(claims))
+
+
+def scoped_map(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    """`map`, giving back what it took to make and to use each item."""
+    while True:
+        with memory_scope():
+            if (item := next(items, None)) is None:
+                return
+            result = function(item)
+            del item
+        yield result

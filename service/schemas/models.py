@@ -75,6 +75,8 @@ class ColumnReading(Reply):
 
     type: Literal["number", "boolean", "date", "category", "identifier"]
     """A date becomes days since 1970. An identifier is left out."""
+    unit: str | None = None
+    """The sign or suffix that its numbers carried, such as `kg`, `$` or `%`."""
     levels: list[str | None] | None = None
     """A category's levels, with null for missing."""
     reference: str | None = None

@@ -267,6 +267,8 @@ class PredictOptions(TableOptions):
     """Adds `lower` and `upper`, which hold a new row's target with this probability."""
     explain: bool = False
     """Adds `baseline` and each column's `contributions`, which sum to the prediction."""
+    keep: ColumnNames = []
+    """Columns of the table to return beside the predictions, such as its key."""
 
 
 class DatasetOptions(FileOptions):

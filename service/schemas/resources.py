@@ -44,7 +44,7 @@ class DatasetColumn(Reply):
     name: str
     """Its name."""
     type: str
-    """`number`, `date` or `text`. Text is judged when it is fitted, like any other table's."""
+    """`number`, `date`, `text` or `nested`. Text is judged when it is fitted, as in any table."""
 
 
 class Dataset(Reply):

@@ -94,6 +94,8 @@ class Prediction(Labelled):
 
     predictions: list[float]
     """The predictions."""
+    kept: dict[str, list[int | float | str | bool | None]] | None = None
+    """With `keep`, those columns of the table."""
     flags: list[Flag]
     """The first 1,000 flags."""
     flag_counts: dict[str, int]

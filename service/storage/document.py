@@ -6,10 +6,11 @@ import msgspec
 import numpy as np
 
 from service.arrays import Ints
+from service.columns.reading import Reading
 from service.errors import InvalidError
 from service.model.model import Model
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
@@ -24,16 +25,28 @@ def dump(model: Model) -> bytes:
 def load(document: bytes) -> Model:
     try:
         envelope = msgspec.json.decode(document, type=_Envelope)
-        if envelope.format != FORMAT:
+        if not 1 <= envelope.format <= FORMAT:
             raise InvalidError(
                 "unknown_format",
-                f"This version reads model format {FORMAT}. Upgrade Ridgeline to read later ones.",
+                f"This version reads model formats 1 to {FORMAT}. Upgrade it to read later ones.",
             )
-        return msgspec.json.decode(envelope.model, type=Model, dec_hook=_array)
+        model = msgspec.json.decode(envelope.model, type=Model, dec_hook=_array)
+        return _from_format_1(model) if envelope.format == 1 else model
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise InvalidError(
             "invalid_model", f"This is not an exported model: {str(error)[:200]}."
         ) from None
+
+
+def _from_format_1(model: Model) -> Model:
+    """It kept no units, and from a large file the decimal comma of one column alone."""
+    marks = {reading.decimal for reading in model.readings.values()} - {None}
+    readings = dict(model.readings)
+    for name in model.feature_names if marks == {","} else model.readings:
+        if (reading := model.columns.reading(name)).kind == "number":
+            mark = "," if marks == {","} else reading.decimal
+            readings[name] = Reading("number", mark, maybe_percent=name in model.readings)
+    return msgspec.structs.replace(model, readings=readings)
 
 
 def _plain(value: Any) -> Any:

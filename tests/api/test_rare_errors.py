@@ -5,6 +5,7 @@ import pytest
 
 from service.api.problems import problem_of
 from service.datasets import locations, parts
+from service.datasets.contents import Contents, Part
 from service.errors import RidgelineError
 from service.formats.hints import Hints
 from service.formats.tensors import Tensor
@@ -50,7 +51,7 @@ def test_a_folder_of_too_many_files(tmp_path, monkeypatch):
 
 
 def test_a_dataset_too_large_to_load_is_refused_unread():
-    contents = parts.Contents([parts.Part("", [10**9])], {"x": "number"}, [], None)
+    contents = Contents([Part("", [10**9])], {"x": "number"}, [], None)
     source = parts.PartsSource("nowhere", contents, Hints(1))
     assert refusal(source.load, ["x"], "It is needed whole") == (413, "cannot_stream")
 

@@ -24,6 +24,16 @@ def assert_same(model, clean):
     )
 
 
+def predicted(api, model, name, **table):
+    if name != "quoted decimal commas":
+        return api.predict(model, **table)
+    # Alone in a comma-separated file, 4.108 would be near four. Other rows may not change that.
+    assert (
+        api.refused("/predict", model_id=model["model_id"], **table)["code"] == "ambiguous_number"
+    )
+    return api.predict(model, decimal=",", **table)
+
+
 def test_the_model_says_how_each_column_was_read(clean):
     model = clean[0]
     assert [column["type"] for column in model["columns"].values()] == [
@@ -45,7 +55,7 @@ def test_at_fit_and_at_prediction(api, clean, name):
     file, media_type = FILES[name]
     model = api.fit(file, media_type=media_type, target="price")
     assert_same(model, clean[0])
-    assert api.predict(clean[0], file, media_type=media_type) == clean[1]
+    assert predicted(api, clean[0], name, file=file, media_type=media_type) == clean[1]
     assert api.predict(model, saved())["predictions"] == pytest.approx(clean[1]["predictions"])
 
 
@@ -55,7 +65,7 @@ def test_as_a_form_and_as_a_dataset(api, clean, name):
     assert_same(api.post("/fit", data={"target": "price"}, **form).json(), clean[0])
     dataset_id = api.post("/datasets", **form).json()["dataset_id"]
     assert_same(api.fit(dataset_id=dataset_id, target="price"), clean[0])
-    assert api.predict(clean[0], dataset_id=dataset_id) == clean[1]
+    assert predicted(api, clean[0], name, dataset_id=dataset_id) == clean[1]
 
 
 def test_json_and_gzip(api, clean):

@@ -77,7 +77,7 @@ def _create(services: Services, upload: Upload, body: BinaryIO) -> Dataset:
     path = Path(found.file.name)
     if found.format is not None:
         sheet = options_from_text(found.options, FileOptions).sheet
-        return datasets.store_file(services, path, found.format, sheet)
+        return datasets.store_file(services, path, found.format, sheet, found.charset)
     if path.stat().st_size > settings.max_body_bytes:
         raise body_too_large(settings.max_body_bytes)
     claim_memory(4 * path.stat().st_size)

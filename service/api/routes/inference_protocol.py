@@ -11,7 +11,6 @@ from service.api.routes.parameters import ModelName, VersionOrAlias
 from service.api.routes.predictions import is_light, is_small
 from service.api.upload import JSON, Upload, unwrap_in_memory
 from service.operations import inference_protocol as protocol
-from service.operations.predict import Scored
 from service.schemas import v2
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
@@ -90,7 +89,7 @@ async def _infer(request: Request, reference: str) -> Response:
     )
     upload = Upload(JSON, intake.header(request, b"content-encoding"), [])
 
-    def act() -> Scored:
+    def act() -> protocol.Inferred:
         body, _ = unwrap_in_memory(upload, services.settings.max_body_bytes)
         return protocol.infer(services, loaded, body, json_length)
 
@@ -101,5 +100,5 @@ async def _infer(request: Request, reference: str) -> Response:
             if is_small(upload) and is_light(loaded)
             else await intake.run(request, ticket, None, act)
         )
-    context.telemetry.predicted(scored)
+    context.telemetry.predicted(scored.n_rows, scored.flag_counts)
     return Response(scored.body, media_type=JSON)

@@ -1,7 +1,11 @@
 """The route that predicts."""
 
+from contextlib import closing
+from urllib.parse import quote
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from service.api import intake
 from service.api.access import limited_key
@@ -11,8 +15,10 @@ from service.api.replies import negotiate
 from service.api.submission import open_upload
 from service.api.upload import ARROW, CSV, JSON, Upload
 from service.formats.payload import Payload
+from service.formats.scores import ReplyFormat
 from service.operations import predict as operation
 from service.operations.registry import LoadedModel
+from service.operations.spool import Spool
 from service.schemas.bodies import PredictRequest
 from service.schemas.options import PredictOptions
 from service.schemas.results import Prediction
@@ -20,7 +26,7 @@ from service.schemas.results import Prediction
 # Below this, predicting takes less time than handing the work to a thread would.
 _SMALL_BYTES = 8_192
 _SMALL_TERMS = 2_000
-_FORMATS: dict[str, operation.ReplyFormat] = {JSON: "json", CSV: "csv", ARROW: "arrow"}
+_FORMATS: dict[str, ReplyFormat] = {JSON: "json", CSV: "csv", ARROW: "arrow"}
 
 router = APIRouter(tags=["Predict"])
 
@@ -58,12 +64,30 @@ async def predict(request: Request) -> Response:
                 scored = operation.predict(services, loaded, options, payload, _FORMATS[media_type])
         if loaded is None or scored is None:
             loaded, scored = await intake.run(request, ticket, None, act)
-    context.telemetry.predicted(scored)
+    context.telemetry.predicted(scored.n_rows, scored.flag_counts)
     label = loaded.label
     headers = {"ridgeline-model": f"{label.name}:{label.version}" if label.name else label.model_id}
-    if isinstance(scored.body, bytes):
-        return Response(scored.body, 200, headers, media_type)
-    return StreamingResponse(scored.body, 200, headers, media_type)
+    if origin := scored.origin:
+        if origin.n_notes:
+            more = ["..."] * (origin.n_notes > len(origin.note_lines))
+            headers["ridgeline-skipped-lines"] = ", ".join([*map(str, origin.note_lines), *more])
+        if origin.sheet is not None:
+            headers["ridgeline-sheet"] = quote(origin.sheet)
+    if (body := scored.reply.whole()) is not None:
+        return Response(body, 200, headers, media_type)
+    if not scored.is_of_dataset:
+        headers["content-length"] = str(scored.reply.length)
+    return _SpooledResponse(scored.reply, headers, media_type)
+
+
+class _SpooledResponse(StreamingResponse):
+    def __init__(self, spool: Spool, headers: dict[str, str], media_type: str) -> None:
+        super().__init__(spool.blocks(), 200, headers, media_type)
+        self._spool = spool
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with closing(self._spool):
+            await super().__call__(scope, receive, send)
 
 
 def is_small(upload: Upload) -> bool:

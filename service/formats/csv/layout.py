@@ -2,131 +2,124 @@
 
 import csv
 import io
-from collections import Counter
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import BinaryIO
-
-from charset_normalizer import from_bytes
 
 from service.errors import UnreadableError
-from service.formats.header import find_header
+from service.formats.block import NOTE_MARK, Block
+from service.formats.csv.text import Text
+from service.formats.header import find_header, is_numeral
 from service.formats.hints import Hints
 from service.limits import check_shape
-
-Opener = Callable[[], BinaryIO]
+from service.table import all_folded
 
 LONGEST_LINE = 32 << 20
 csv.field_size_limit(LONGEST_LINE)
 
 _DELIMITERS = "\t;,|"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100, 20_000
 
 
 @dataclass
 class Layout:
-    encoding: str
     delimiter: str
-    # Lines up to and including the header.
-    header_lines: int
     # One for each field of a row; empty for a row label or a trailing delimiter.
     names: list[str]
+    # The line on which the header starts, and all lines up to the first row.
+    header_line: int
+    heading: list[str]
+    note_lines: list[int]
     sample: list[list[str]]
     sample_text: str
 
     @classmethod
-    def of(cls, open_file: Opener, hints: Hints) -> "Layout":
-        encoding = _encoding(open_file)
-        with io.TextIOWrapper(open_file(), encoding, errors="replace", newline="") as file:
+    def of(cls, text: Text, hints: Hints) -> "Layout":
+        with text.characters() as file:
             lines = list(_first_lines(file))
-        text = "".join(lines)
-        if "\0" in text:
+        whole = "".join(lines)
+        if "\0" in whole:
             raise UnreadableError(
                 "unreadable_file", "The file is not text. Check its Content-Type."
             )
         # A file of one column has no delimiter: it reads as semicolons if its cells hold commas.
-        candidates = [mark for mark in _DELIMITERS if mark in text or mark == ","]
-        candidates += [";"] * (candidates == [","] and "," in text and lines[0].count(",") == 0)
+        candidates = [mark for mark in _DELIMITERS if mark in whole or mark == ","]
+        candidates += [";"] * (candidates == [","] and "," in whole and lines[0].count(",") == 0)
         check_shape(
             0, max((line.count(mark) for line in lines[:20] for mark in candidates), default=0)
         )
-        return max(
-            (cls._with(mark, encoding, lines, text, hints) for mark in candidates),
-            key=lambda layout: layout._plausibility(hints),
-        )
+        layouts = (cls._with(mark, lines, whole, hints) for mark in candidates)
+        return max(layouts, key=lambda layout: layout._plausibility(hints))
 
     @classmethod
-    def _with(
-        cls, delimiter: str, encoding: str, lines: list[str], text: str, hints: Hints
-    ) -> "Layout":
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        numbered = [(row, reader.line_num) for row in reader]
-        at = find_header([row for row, _ in numbered], hints.expected)
-        header, header_lines = numbered[at]
-        rows = [row for row, _ in numbered[at + 1 :] if not is_blank(row)]
-        names = _aligned(header, rows, quoted=lines[-1].startswith('"'))
+    def _with(cls, delimiter: str, lines: list[str], whole: str, hints: Hints) -> "Layout":
+        unmarked = [line.removeprefix("\ufeff") for line in lines[:1]] + lines[1:]
+        rows, starts = split_rows(unmarked, delimiter, 1)
+        at = find_header(rows, hints.expected)
+        below = [index for index in range(at + 1, len(rows)) if not _is_blank(rows[index])]
+        quoted = bool(below) and lines[starts[below[0]] - 1].startswith('"')
+        names = _aligned(rows[at], [rows[index] for index in below], quoted)
+        below = [index for index in below if len(rows[index]) == len(names)]
+        # Excel's own "sep=;" is no note of the author's.
+        notes = [
+            index
+            for index in range(at)
+            if not (_is_blank(rows[index]) or rows[index][0][:4] == "sep=")
+        ]
+        last = at
+        if below[:1] == [at + 1] and Block(names, [rows[index] for index in below]).has_units_row():
+            notes.append(last := below.pop(0))
+        heading, sample = lines[: starts[last + 1] - 1], [rows[index] for index in below]
         return cls(
-            encoding,
-            delimiter,
-            header_lines,
-            names,
-            [row for row in rows if len(row) == len(names)],
-            text,
+            delimiter, names, starts[at], heading, [starts[index] for index in notes], sample, whole
         )
+
+    @property
+    def decimal_hint(self) -> str | None:
+        """Semicolons between fields suggest decimal commas, and commas suggest points."""
+        return {",": ".", ";": ","}.get(self.delimiter) if len(self.names) > 1 else None
 
     def _plausibility(self, hints: Hints) -> tuple[int, ...]:
         """Prefer the delimiter that shows the expected names, then the one that fits most rows."""
-        named = [name.strip().casefold() for name in self.names if name.strip()]
-        found = len({name.casefold() for name in hints.expected}.intersection(named))
-        return (
-            found,
-            len(self.sample) * (len(named) > 1),
-            len(named) > 1,
-            len(self.sample),
-            -self.header_lines,
-        )
-
-    def rows(self, open_file: Opener, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Each row under the header with the line that it starts on. Slow: for placing errors."""
-        with io.TextIOWrapper(open_file(), self.encoding, errors="replace", newline="") as file:
-            reader = csv.reader(
-                islice(file, self.header_lines, None), delimiter=self.delimiter, strict=strict
-            )
-            line = self.header_lines + 1
-            try:
-                for row in reader:
-                    yield line, row
-                    line = self.header_lines + reader.line_num + 1
-            except csv.Error:
-                raise UnreadableError(
-                    "unreadable_file",
-                    f"A quote on line {line} is not closed where its cell ends.",
-                    line=line,
-                ) from None
+        named = list(filter(None, map(str.strip, self.names)))
+        found = len(set(all_folded(hints.expected)).intersection(all_folded(named)))
+        is_table = len(named) > 1
+        return found, len(self.sample) * is_table, is_table, len(self.sample), -len(self.heading)
 
 
-def is_blank(row: list[str]) -> bool:
+def split_rows(
+    lines: Iterable[str], delimiter: str, first_line: int
+) -> tuple[list[list[str]], list[int]]:
+    """The rows; and the line on which each starts, with that after the last."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows, starts = [], [first_line]
+    for row in reader:
+        rows.append(row)
+        starts.append(first_line + reader.line_num)
+    return rows, starts
+
+
+def _is_blank(row: list[str]) -> bool:
     return not any(map(str.strip, row))
 
 
 def _aligned(header: list[str], rows: list[list[str]], quoted: bool) -> list[str]:
     """The header at the width of the rows, where they differ in a way that has one meaning."""
-    widths = Counter(map(len, rows))
-    if not rows or len(header) in widths or len(widths) > 1:
+    rows = [row for row in rows if len(row) > 1 and not re.match(NOTE_MARK, row[0])]
+    widths = set(map(len, rows))
+    if len(header) in widths or len(widths) != 1:
         return header
     (width,) = widths
     shorter = min(width, len(header))
-    if is_blank(header[shorter:]) and all(is_blank(row[shorter:]) for row in rows):
+    if _is_blank(header[shorter:]) and all(_is_blank(row[shorter:]) for row in rows):
         return (header + [""] * width)[:width]
-    # R writes row names under a header that is one field short. They differ, and are quoted,
-    # words or a count, which tells them from a stray delimiter in every row.
+    # R writes row names under a header that is one field short. They differ, and are more than
+    # digits or else a count, which tells them from a stray delimiter in every row.
     labels = [row[0].strip() for row in rows]
     is_count = (
         len(header) > 1 and len(rows) > 4 and labels == [str(n + 1) for n in range(len(rows))]
     )
-    is_label = quoted or is_count or all(label[:1].isalpha() for label in labels)
+    is_label = quoted or is_count or not any(map(is_numeral, labels))
     if width == len(header) + 1 and len(set(labels)) == len(rows) > 1 and is_label:
         return ["", *header]
     return header
@@ -146,19 +139,3 @@ def _first_lines(file: io.TextIOWrapper) -> Iterator[str]:
         size += len(line)
         if size > _SAMPLE_CHARACTERS and count >= 7:
             return
-
-
-def _encoding(open_file: Opener) -> str:
-    """Judged on the first stretch that is more than plain ASCII, which all the encodings share."""
-    with open_file() as file:
-        stretches = iter(lambda: file.read(1 << 16), b"")
-        telling = next((each for each in stretches if not each.isascii() or b"\0" in each), b"")
-        # A stretch may end inside a character; it is finished with the bytes that follow.
-        rest = file.read(4)
-        telling += rest[: len(rest) - len(rest.lstrip(bytes(range(0x80, 0xC0))))] * (
-            b"\0" not in telling
-        )
-    best = from_bytes(
-        telling, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    ).best()
-    return "utf-8-sig" if best is None or best.encoding == "utf_8" else best.encoding

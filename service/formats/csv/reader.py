@@ -1,213 +1,125 @@
-"""CSV and TSV."""
+"""A delimited file as tables, one for each piece."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from io import BytesIO
-from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv
 
 from service.errors import InvalidError, UnreadableError
-from service.formats.arrow import stacked, to_table
-from service.formats.csv.layout import LONGEST_LINE, Layout, Opener, is_blank
-from service.formats.csv.plain_numbers import GAPS, number_types, shows_decimals
-from service.formats.envelope import count_byte
-from service.formats.header import named_columns, unnamed_column
+from service.formats.block import count_unnamed
+from service.formats.csv.layout import LONGEST_LINE, Layout
+from service.formats.csv.parser import Parsed, Parser
+from service.formats.csv.pieces import cut_pieces
+from service.formats.csv.text import Opener, Text
 from service.formats.hints import Hints
-from service.limits import check_shape
-from service.runtime.threads import parallel_map
+from service.origin import Origin
+from service.runtime.threads import map_if_several
 from service.runtime.work import claim_memory
 from service.table import Table
 
-_PIECE_BYTES = 2 << 20
+Result = TypeVar("Result")
+
+_PIECE_BYTES = 1 << 20
 
 
-@dataclass
-class Delimited:
-    open_file: Opener
-    layout: Layout
-    hints: Hints
+class CsvFile:
+    def __init__(self, open_file: Opener, hints: Hints) -> None:
+        self._hints = hints
+        with _decoding():
+            self._text = Text.of(open_file, hints.charset)
+            self._layout = Layout.of(self._text, hints)
 
-    @classmethod
-    def of(cls, open_file: Opener, hints: Hints) -> "Delimited":
-        layout = Layout.of(open_file, hints)
-        try:
-            named_columns(layout.names)
-        except InvalidError as error:
-            error.line = layout.header_lines
-            raise
-        return cls(open_file, layout, hints)
+    def read(self, consume: Callable[[Iterator[Table]], Result]) -> Result:
+        """Give `consume` tables that agree on which columns are numbers, twice if at first not."""
+        texts: set[str] = set()
 
-    def read(self, body: bytes) -> Table:
-        """`body` is what `open_file` opens."""
-        width, quotes, lines = len(self.layout.names), count_byte(body, '"'), count_byte(body, "\n")
-        check_shape(min(lines, len(body) // width), width)
-        claim_memory(len(body) + 8 * width * min(lines, len(body) // width))
-        self._check_quotes(quotes)
-        hint, (types, mark) = self.decimal_hint(), number_types(self.layout, self.hints, body)
+        def agreeing() -> Iterator[Table]:
+            first, marks = None, dict[str, str]()
+            for table in self.batches():
+                first = first or table
+                clash = {
+                    name
+                    for name, mark in table.spelling.marks.items()
+                    if marks.setdefault(name, mark) != mark
+                }
+                texts.update(clash, first.others.keys() ^ table.others.keys())
+                if not texts:
+                    yield table
+            texts.update(first.others if first and texts else ())
 
-        def table_of(piece: pa.Buffer, is_first: bool, types: dict[str, pa.DataType]) -> Table:
-            options = self._options(types, mark, quotes > 0, is_first, len(piece) + 1)
-            return to_table(
-                self._tidied(csv.read_csv(pa.BufferReader(piece), *options), True), self.hints, hint
-            )
+        result = consume(agreeing())
+        if not texts:
+            return result
+        del result
+        return consume(self.batches(texts))
 
-        whole, cuts = pa.py_buffer(body), self._cuts(body, quotes > 0)
-        pieces = parallel_map(
-            lambda at: table_of(whole[cuts[at] : cuts[at + 1]], at == 0, types),
-            range(len(cuts) - 1),
-            len(cuts) > 2,
+    def batches(self, texts: Collection[str] = ()) -> Iterator[Table]:
+        """At least one. The columns in `texts` stay text; each batch judges the others itself."""
+        layout = self._layout
+        parser = Parser(layout, self._hints, texts)
+        # Each piece costs a little for each column, so it needs enough rows to be worth that.
+        size = max(
+            _PIECE_BYTES,
+            min(512 * len(layout.sample_text) // (len(layout.sample) + 1), LONGEST_LINE),
         )
-        with self._explaining():
-            try:
-                if len(cuts) == 2:
-                    return next(pieces)
-                return stacked(pieces, lines + count_byte(body, "\r") + 1)
-            except pa.ArrowInvalid:  # A later row is not what the first ones promised.
-                return table_of(whole, True, {})
-
-    def _cuts(self, body: bytes, quoted: bool) -> list[int]:
-        """Line starts outside quotes, between which pieces are read on all cores, one by one."""
-        layout, cuts = self.layout, [0]
-        if "16" not in layout.encoding and len(layout.names) > 1:
-            # Each piece costs a little for each column, so it needs enough rows to be worth that.
-            size = max(_PIECE_BYTES, 512 * len(layout.sample_text) // (len(layout.sample) + 1))
-            at, quotes = 0, 0
-            while 0 < (end := body.find(b"\n", max(at, cuts[-1] + size)) + 1) < len(body):
-                at, quotes = end, quotes + (quoted and body.count(b'"', at, end))
-                cuts += [at] * (quotes % 2 == 0)
-        return [*cuts, len(body)]
-
-    def batches(self) -> Iterator[pa.Table]:
-        """Every column as text, a block at a time."""
-        with self.open_file() as file:
-            self._check_quotes(
-                sum(block.count(b'"') for block in iter(lambda: file.read(1 << 22), b""))
-            )
-        with self._explaining(), self.open_file() as file:
-            for batch in csv.open_csv(file, *self._options({}, ".", True, True, 1 << 22)):
-                yield self._tidied(pa.Table.from_batches([batch]), at_end=False)
-
-    def decimal_hint(self) -> str | None:
-        if self.layout.delimiter == "," or shows_decimals(self.layout, "."):
-            return "."
-        return "," if self.layout.delimiter == ";" else None
-
-    def line_of(self, row: int) -> int | None:
-        single = len(self.layout.names) == 1
-        rows = (
-            line
-            for line, cells in self.layout.rows(self.open_file)
-            if single or not is_blank(cells)
+        pieces = cut_pieces(
+            self._text.blocks("".join(layout.heading), size),
+            layout.delimiter,
+            len(layout.heading) + 1,
         )
-        return next(islice(rows, row, None), None)
+        n_rows, waiting, notes = 0, list[int](), list(layout.note_lines)
+        with _decoding():
+            for parsed in map_if_several(parser.parse, pieces):
+                notes += parsed.notes
+                if parsed.table.n_rows:
+                    parts = [self._of_empty_rows(parsed.table, waiting)] if waiting else []
+                    for part in [*parts, parsed]:
+                        yield self._placed(part, n_rows, notes)
+                        n_rows, waiting, notes = n_rows + part.table.n_rows, [], []
+                    last = parsed.table
+                waiting += parsed.trailing
+        if not n_rows:
+            raise InvalidError("empty_table", "The file has a header but no rows.")
+        if notes:
+            yield self._placed(self._of_empty_rows(last, []), n_rows, notes)
 
-    def _options(
-        self,
-        types: dict[str, pa.DataType],
-        mark: str,
-        quoted: bool,
-        has_header: bool,
-        block_size: int,
-    ) -> tuple[object, object, object]:
-        layout = self.layout
-        return (
-            csv.ReadOptions(
-                column_names=[str(at) for at in range(len(layout.names))],
-                skip_rows=layout.header_lines * has_header,
-                use_threads=False,
-                encoding="utf8" if layout.encoding == "utf-8-sig" else layout.encoding,
-                block_size=min(2 * LONGEST_LINE, max(block_size, 8 * len(layout.sample_text))),
-            ),
-            csv.ParseOptions(
-                delimiter=layout.delimiter,
-                newlines_in_values=quoted,
-                # In a file of one column, an empty line is a row with a gap.
-                ignore_empty_lines=len(layout.names) > 1,
-                invalid_row_handler=lambda row: (
-                    "error" if row.text.strip(f' \t"{layout.delimiter}') else "skip"
-                ),
-            ),
-            csv.ConvertOptions(
-                column_types=types,
-                default_column_type=pa.string(),
-                null_values=GAPS,
-                decimal_point=mark,
-            ),
+    def _placed(self, parsed: Parsed, first_row: int, notes: list[int]) -> Table:
+        table, layout = parsed.table, self._layout
+        table.first_row, table.origin = (
+            first_row,
+            Origin.of(parsed.lines, notes, parsed.n_empty, first_row),
         )
+        table.origin.n_unnamed_columns = (
+            0 if first_row else count_unnamed(layout.names, layout.sample)
+        )
+        table.spelling.decimal_hint = layout.decimal_hint
+        table.spelling.twofold = {
+            name: first_row + row for name, row in table.spelling.twofold.items()
+        }
+        return table
 
-    def _tidied(self, table: pa.Table, at_end: bool) -> pa.Table:
-        """Named, and without empty rows."""
-        names = self.layout.names
-        first_named = next((at for at, name in enumerate(names) if name.strip()), 0)
-        for at in range(first_named, len(names)):
-            if not names[at].strip() and not _blank(table.column(at)).all():
-                raise unnamed_column(at, self.layout.header_lines)
-        blank = np.ones(table.num_rows, dtype=bool)
-        for at in range(len(names)):
-            if not (blank := blank & _blank(table.column(at))).any():
-                break
-        if len(names) == 1:
-            # Only empty lines that end the file are dropped; "" is how pandas writes a last gap.
-            ends_in_gap = self.layout.sample_text.rstrip().endswith('""')
-            blank = np.logical_and.accumulate(blank[::-1])[::-1] & (at_end and not ends_in_gap)
-        table = table.filter(~blank) if blank.any() else table
-        if f'{self.layout.delimiter} "' in self.layout.sample_text:
-            table = pa.table([_unquoted(column) for column in table.columns], table.column_names)
-        return table.rename_columns(names)
-
-    def _check_quotes(self, count: int) -> None:
-        """A quote that never closes would swallow the rest of the file into one cell."""
-        if count % 2:
-            for _ in self.layout.rows(self.open_file, strict=True):
-                pass
-
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        """Find the row that the library stumbled on; its own message would quote the data."""
-        try:
-            yield
-        except (pa.ArrowInvalid, UnicodeError):
-            width, seen = len(self.layout.names), False
-            for line, row in self.layout.rows(self.open_file):
-                seen = True
-                if len(row) != width and not is_blank(row):
-                    raise InvalidError(
-                        "ragged_row",
-                        f"Line {line} has {len(row)} fields where the header has {width}. Give "
-                        "every row every field, and quote cells that hold the delimiter.",
-                        line=line,
-                    ) from None
-                if "\ufffd" in "".join(row):
-                    raise UnreadableError(
-                        "unreadable_file",
-                        f"Line {line} is in another encoding. Save the file as UTF-8.",
-                        line=line,
-                    ) from None
-            if not seen:
-                raise InvalidError("empty_table", "The file has a header but no rows.") from None
-            raise UnreadableError("unreadable_file", "The file cannot be read as CSV.") from None
+    def _of_empty_rows(self, like: Table, lines: list[int]) -> Parsed:
+        claim_memory(8 * len(lines) * len(like.names))
+        empty = pa.chunked_array([pa.repeat(pa.scalar("", pa.large_string()), len(lines))])
+        numbers = np.full((len(lines), like.numbers.shape[1]), np.nan)
+        table = Table(
+            like.names,
+            numbers,
+            like.number_names,
+            dict.fromkeys(like.others, empty),
+            kept=dict.fromkeys(like.kept, empty),
+        )
+        return Parsed(table, np.array(lines, np.int64), [], [], len(lines) * (len(like.names) > 1))
 
 
-def open_delimited(body: bytes, hints: Hints) -> Delimited:
-    return Delimited.of(lambda: BytesIO(body), hints)
-
-
-def _blank(column: pa.ChunkedArray) -> np.ndarray:
-    if pa.types.is_string(column.type):
-        return np.asarray(pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() == 0)
-    return (
-        np.asarray(column.is_null().to_numpy())
-        if column.null_count
-        else np.zeros(len(column), bool)
-    )
-
-
-def _unquoted(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A quote after a space does not open a cell, so the library leaves it in."""
-    is_text = pa.types.is_string(column.type)
-    return pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1") if is_text else column
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise UnreadableError(
+            "unreadable_file",
+            "The text is damaged, or not in the declared charset. Save the file as UTF-8.",
+        ) from None

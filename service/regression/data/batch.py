@@ -4,14 +4,44 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from service.arrays import Floats, Ints
+from service.arrays import Floats, Ints, Mask
 from service.columns.values import Columns, Values
-from service.errors import InvalidError
 from service.features.encoder import Encoder
+from service.regression.data.role_columns import RoleColumns
 from service.regression.data.splits import FoldRange, Splits
 from service.runtime.kernels import INDEX, INT, kernel
 from service.solver.rows import Rows
 from service.table import Table
+
+
+@dataclass(slots=True)
+class ReadBatch:
+    """A batch as it came, and as it was read."""
+
+    table: Table
+    values: Values
+    y: Floats
+    weights: Floats
+    # The rows with a target and a weight.
+    kept: Mask
+
+    @classmethod
+    def of(cls, roles: RoleColumns, columns: Columns, table: Table) -> "ReadBatch":
+        y, weights, kept = roles.targets_and_weights(table)
+        return cls(table, columns.read(table), y, weights, kept)
+
+    def numbers(self, rows: slice, columns: Ints | None = None) -> Floats:
+        """These rows of the number columns, with the target as the last."""
+        values = self.values
+        own = (
+            values.columns
+            if columns is None
+            else values.columns[columns[columns < len(values.columns)]]
+        )
+        has_target = columns is None or len(own) < len(columns)
+        return np.concatenate(
+            [values.matrix[rows].take(own, 1), self.y[rows, None][:, :has_target]], 1
+        )
 
 
 @dataclass(slots=True)
@@ -28,15 +58,15 @@ class Batch:
     first_row: int = 0
 
     @classmethod
-    def of(cls, table: Table, columns: Columns, splits: Splits) -> "Batch":
-        y, weights, kept = splits.roles.targets_and_weights(table)
-        folds, places = splits.assign(table, kept)
+    def of(cls, read: ReadBatch, splits: Splits) -> "Batch":
+        table, values, y, weights, kept = read.table, read.values, read.y, read.weights, read.kept
+        folds, places = splits.assign(table, values, y, kept)
         order, starts = _sorted_by_fold(folds, splits.n_folds + 1)
         if len(folds) < len(y):
             rows = np.flatnonzero(kept)
             order, spread = rows[order], np.zeros(len(y), dtype=np.int64)
             spread[rows], places = places, spread
-        return cls(columns.read(table), y, weights, places, order, starts, table.first_row)
+        return cls(values, y, weights, places, order, starts, table.first_row)
 
     def index(self, folds: FoldRange) -> Ints:
         starts = self.starts
@@ -50,19 +80,6 @@ class Batch:
 
     def rows_in(self, folds: FoldRange, encoder: Encoder) -> Rows:
         return self.rows(encoder, self.index(folds))
-
-    def refuse_totals(self) -> None:
-        """A spreadsheet's last row is often the sum of the others, and would wreck the fit."""
-        y, values, last = self.y, self.values, len(self.y) - 1
-        if last < 5 or not y[last] or not self.weights[last] or not _is_total(y):
-            return
-        features = (values.matrix[:, column] for column in values.columns)
-        if all(np.isnan(x[last]) or _is_total(x) for x in features) and (y[:last] != 0).sum() > 1:
-            raise InvalidError(
-                "totals_row",
-                f"Row {last}, the last, is the sum of the others. Delete it.",
-                row=last,
-            )
 
     def thinned(self, stride: int) -> "Batch":
         """Every `stride`th row of the shuffle: an even sample, whatever the batches are."""
@@ -101,10 +118,6 @@ class Batch:
         y, weights = np.append(self.y, later.y), np.append(self.weights, later.weights)
         rows = np.append(self.order, later.order + len(self.y))[order]
         return Batch(values, y, weights, np.append(self.places, later.places), rows, starts)
-
-
-def _is_total(column: Floats) -> bool:
-    return bool(abs(np.nansum(column[:-1]) - column[-1]) <= 1e-9 * abs(column[-1]))
 
 
 @kernel(INDEX, INT)

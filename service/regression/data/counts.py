@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.arrays import Floats, Ints
+from service.regression.data.copies import Repeats, row_hashes
 from service.regression.data.role_columns import RoleColumns, check_group_count
 from service.table import Table
 
@@ -54,16 +55,21 @@ class RowCounts:
     # The number of kept rows in each batch, by the batch's first row.
     kept: dict[int, int]
     no_target: int
+    # Rows can be copies only if their targets repeat.
+    targets: Repeats
     times: TimeCounts | None = None
     after_cutoff: int = 0
     groups: Counter[str] | None = None
     folds: Counter[str] | None = None
 
     @classmethod
-    def of(cls, roles: RoleColumns, table: Table) -> "RowCounts":
+    def of(cls, roles: RoleColumns, n_rows: int, table: Table) -> "RowCounts":
         spec, fold_spec = roles.spec, roles.fold_spec
         y, _, kept = roles.targets_and_weights(table)
-        counts = cls({table.first_row: int(np.count_nonzero(kept))}, int(np.count_nonzero(y != y)))
+        targets = Repeats.of(row_hashes(None, y, kept), n_rows)
+        counts = cls(
+            {table.first_row: int(np.count_nonzero(kept))}, int(np.count_nonzero(y != y)), targets
+        )
         if spec.time_column is not None:
             times = roles.times(table, kept)
             earlier = times if spec.test_from is None else times[times < roles.cutoff()]
@@ -77,6 +83,7 @@ class RowCounts:
     def merged(self, other: "RowCounts") -> "RowCounts":
         self.kept |= other.kept
         self.no_target += other.no_target
+        self.targets = self.targets.merged(other.targets)
         self.after_cutoff += other.after_cutoff
         if self.times and other.times:
             self.times = self.times.merged(other.times)

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from service.arrays import Floats, Ints, Mask
-from service.columns.cells import Cells
+from service.columns.cells import Cells, label_of
 from service.columns.levels import canonical
 from service.columns.reading import NUMBER, Reading
 from service.columns.values import read_numbers
-from service.errors import InvalidError, TooLargeError, shown
+from service.errors import THIS_ROW, InvalidError, TooLargeError, listed, shown
 from service.limits import MAX_GROUPS
 from service.regression.spec import FitSpec, FoldSpec
 from service.table import Table
@@ -35,9 +35,23 @@ class RoleColumns:
 
     def numbers(self, table: Table, name: str) -> Floats:
         reading = self.readings.get(name, NUMBER)
-        if reading.kind in ("category", "identifier"):
-            reading = NUMBER  # Reading it so names the first cell that is not a number.
-        return read_numbers(table, name, reading, self.spec.conventions.missing_words)
+        missing_words = self.spec.conventions.missing_words
+        if reading.kind not in ("category", "identifier"):
+            return read_numbers(table, name, reading, missing_words)
+        try:  # Codes such as 007 are numbers all the same.
+            return read_numbers(table, name, NUMBER, missing_words)
+        except InvalidError as error:
+            if error.code != "not_a_number":
+                raise
+            role = "target" if name == self.spec.target else "column"
+            examples = f" ({listed(filter(None, reading.levels), 3)})" if reading.levels else ""
+            raise InvalidError(
+                "not_a_number",
+                f"The {role} {shown(name)} must hold numbers, but from {THIS_ROW} it holds "
+                f"text{examples}. Choose another column.",
+                row=error.row,
+                column=name,
+            ) from None
 
     def targets_and_weights(self, table: Table) -> tuple[Floats, Floats, Mask]:
         """Also which rows are kept: those with a target and a weight above zero."""
@@ -81,7 +95,8 @@ class RoleColumns:
     def cutoff(self) -> float:
         """`test_from`, read as a cell of the time column."""
         given, name = self.spec.test_from, self.spec.time_column or ""
-        cell = Table([name], np.empty((1, 0)), {}, {name: pa.chunked_array([[str(given)]])})
+        text = label_of(given) if isinstance(given, float) else str(given)
+        cell = Table([name], np.empty((1, 0)), {}, {name: pa.chunked_array([[text]])})
         try:
             return float(self.times(cell, np.ones(1, dtype=bool))[0])
         except InvalidError:
@@ -109,4 +124,4 @@ def check_group_count(count: int) -> None:
 def _refuse_any(bad: Mask, table: Table, column: str | None, code: str, fault: str) -> None:
     if bad.any():
         row = table.first_row + int(bad.argmax())
-        raise InvalidError(code, f"In row {row} the {fault}.", row=row, column=column)
+        raise InvalidError(code, f"In {THIS_ROW} the {fault}.", row=row, column=column)

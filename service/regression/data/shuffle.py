@@ -7,7 +7,7 @@ from service.runtime.kernels import INT, kernel
 
 
 @kernel()
-def _scramble(value: np.uint64) -> np.uint64:
+def scramble(value: np.uint64) -> np.uint64:
     """The SplitMix64 finalizer."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -25,7 +25,7 @@ def shuffled_places(start: int, count: int, total: int, seed: int) -> Ints:
     while 1 << (2 * bits) < total:
         bits += 1
     height, low_mask = np.uint64(max(4, -(-total >> bits))), np.uint64((1 << bits) - 1)
-    key, half = _scramble(np.uint64(seed) + np.uint64(0x9E3779B97F4A7C15)), np.uint64(32)
+    key, half = scramble(np.uint64(seed) + np.uint64(0x9E3779B97F4A7C15)), np.uint64(32)
     # Small grids need more rounds to reach every permutation.
     rounds = 2 if total > 4096 else 4
     places = np.empty(count, np.int64)
@@ -35,9 +35,9 @@ def shuffled_places(start: int, count: int, total: int, seed: int) -> Ints:
             high, low = place >> np.uint64(bits), place & low_mask
             for turn in range(rounds):
                 salt = key + (np.uint64(turn) << np.uint64(40))
-                high += ((_scramble(salt + low) >> half) * height) >> half
+                high += ((scramble(salt + low) >> half) * height) >> half
                 high = high - height if high >= height else high
-                low = (low + _scramble(~salt + high)) & low_mask
+                low = (low + scramble(~salt + high)) & low_mask
             place = (high << np.uint64(bits)) | low
             if place < np.uint64(total):
                 break

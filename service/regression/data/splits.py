@@ -2,16 +2,19 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from service.arrays import Ints, Mask
+from service.arrays import Floats, Ints, Mask
 from service.columns.levels import in_order
+from service.columns.values import Values
 from service.errors import InvalidError, TooLargeError
 from service.limits import MAX_FOLDS, MAX_LEAVE_ONE_OUT_ROWS
+from service.regression.data.copies import Copies, buckets_of, row_hashes
 from service.regression.data.counts import RowCounts, sortable
 from service.regression.data.role_columns import RoleColumns
 from service.regression.data.shuffle import shuffled_places
@@ -48,9 +51,11 @@ class Splits:
     dropped_bits: int = 0
     group_folds: dict[str, int] | None = None
     label_folds: dict[str, int] | None = None
+    # Where rows are copied, the fold of each bucket of hashes.
+    bucket_folds: Ints | None = None
 
     @classmethod
-    def plan(cls, roles: RoleColumns, counts: RowCounts) -> "Splits":
+    def plan(cls, roles: RoleColumns, counts: RowCounts, copies: Copies | None) -> "Splits":
         sizes = [counts.kept[first] for first in sorted(counts.kept)]
         n_kept, fraction = sum(sizes), roles.spec.test_fraction
         offsets = dict(zip(sorted(counts.kept), accumulate([0, *sizes]), strict=False))
@@ -63,7 +68,9 @@ class Splits:
         if counts.times is not None:
             plan._cut_times(counts)
         elif counts.groups is not None:
-            plan._deal_groups(counts.groups)
+            plan.group_folds = plan._deal_groups(counts.groups)
+        elif copies and plan._can_deal(copies):
+            plan._deal_copies(copies)
         elif roles.fold_spec and plan.label_folds is None:
             plan.leave_one_out = roles.fold_spec.folds == "loo"
             plan.n_folds = plan._fold_count(plan.n_train, "training rows")
@@ -83,7 +90,7 @@ class Splits:
         train = FoldRange(0, fold) if self.forward else FoldRange(0, self.n_folds, fold)
         return train, FoldRange(fold, fold + 1)
 
-    def assign(self, table: Table, kept: Mask) -> tuple[Ints, Ints]:
+    def assign(self, table: Table, values: Values, y: Floats, kept: Mask) -> tuple[Ints, Ints]:
         """Each kept row's fold, and its place in the seeded shuffle of all kept rows."""
         roles, count = self.roles, int(np.count_nonzero(kept))
         places = shuffled_places(self.offsets[table.first_row], count, self.n_kept, roles.spec.seed)
@@ -96,6 +103,8 @@ class Splits:
                 folds[times >= roles.cutoff()] = self.n_folds
         elif self.group_folds is not None:
             folds = _look_up(self.group_folds, *roles.groups(table, kept))
+        elif self.bucket_folds is not None:
+            folds = self.bucket_folds[buckets_of(row_hashes(values, y, kept))]
         else:
             folds = np.minimum(places * self.n_folds // self.n_train, self.n_folds)
         if self.label_folds is not None:
@@ -128,7 +137,22 @@ class Splits:
         bounds = np.append(keys, np.uint64(2**64 - 1))
         self.time_cuts = bounds[[*cuts[1:], end]]
 
-    def _deal_groups(self, sizes: Counter[str]) -> None:
+    def _can_deal(self, copies: Copies) -> bool:
+        asked = self.roles.fold_spec.folds if self.roles.fold_spec else None
+        enough = 2 * asked if isinstance(asked, int) else 4
+        has_splits = self._makes_folds or bool(self.roles.spec.test_fraction)
+        return has_splits and int(np.count_nonzero(copies.bucket_rows)) >= enough
+
+    def _deal_copies(self, copies: Copies) -> None:
+        """As groups. Past the limit on folds, several distinct rows make one group."""
+        used, sizes = np.flatnonzero(copies.bucket_rows), Counter[str]()
+        labels = [str(at % MAX_FOLDS) for at in range(len(used))]
+        for label, size in zip(labels, copies.bucket_rows[used].tolist(), strict=True):
+            sizes[label] += size
+        self.bucket_folds = np.zeros(len(copies.bucket_rows), np.int64)
+        self.bucket_folds[used] = list(map(self._deal_groups(sizes).__getitem__, labels))
+
+    def _deal_groups(self, sizes: Mapping[str, int]) -> dict[str, int]:
         labels = sorted(sizes)
         order = shuffled_places(0, len(labels), len(labels), self.roles.spec.seed)
         labels = [labels[at] for at in order.tolist()]
@@ -139,13 +163,14 @@ class Splits:
         self.n_train = int(rows[end - 1])
         if self._makes_folds:
             self.n_folds = self._fold_count(end, "training groups")
-        self.group_folds = dict.fromkeys(labels[end:], self.n_folds)
+        folds = dict.fromkeys(labels[end:], self.n_folds)
         # Largest first, each to the emptiest fold.
         loads = [(0, fold) for fold in range(self.n_folds)]
         for label in sorted(labels[:end], key=sizes.__getitem__, reverse=True):
             load, fold = loads[0]
             heapq.heapreplace(loads, (load + sizes[label], fold))
-            self.group_folds[label] = fold
+            folds[label] = fold
+        return folds
 
     def _fold_count(self, available: int, units: str) -> int:
         asked = self.roles.fold_spec.folds if self.roles.fold_spec else None

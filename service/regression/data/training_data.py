@@ -3,16 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
 from service.arrays import Floats, Ints
-from service.columns.reading import decide_readings
-from service.columns.values import Columns, sentinels
+from service.columns.cells import unsupported_column
+from service.columns.reading import Readings, decide_readings
+from service.columns.values import Columns
 from service.errors import InvalidError, listed
-from service.regression.data.batch import Batch
+from service.regression.data.batch import Batch, ReadBatch
 from service.regression.data.counts import RowCounts
+from service.regression.data.inspection import Inspection, Inspector
 from service.regression.data.role_columns import RoleColumns
 from service.regression.data.roles import assign_roles
 from service.regression.data.splits import Splits
@@ -32,8 +35,7 @@ class TrainingData:
     spec: FitSpec
     columns: Columns
     splits: Splits
-    identifiers: Sequence[str]
-    n_without_target: int
+    inspection: Inspection
     # The number columns that may have gaps.
     maybe_gappy: Ints
     # The subsample takes every `stride`th row of the shuffle.
@@ -44,6 +46,7 @@ class TrainingData:
 
     @classmethod
     def of(cls, source: Source, spec: FitSpec, fold_spec: FoldSpec | None) -> "TrainingData":
+        were_named = spec.features is not None
         spec, fold_spec = assign_roles(spec, fold_spec, source.names)
         _check_lengths(
             source.n_rows, weights=spec.weights, fold_ids=fold_spec.fold_ids if fold_spec else None
@@ -51,31 +54,31 @@ class TrainingData:
         features, missing_words = spec.features or [], spec.conventions.missing_words
         measured = (spec.target, spec.weight_column, spec.truth_column, spec.time_column)
         names = [*features, *(name for name in measured if name is not None)]
-        readings = decide_readings(source, names, set(spec.categorical), spec.conventions)
-        roles = RoleColumns(spec, fold_spec, readings)
-        counts = source.reduce(roles.names, partial(RowCounts.of, roles), RowCounts.merged)
-        splits = Splits.plan(roles, counts)
-        own = {name: readings[name] for name in features if name in readings} if readings else {}
-        identifiers = [name for name, reading in own.items() if reading.kind == "identifier"]
-        if identifiers:
-            features = [name for name in features if name not in identifiers]
-            own = {name: own[name] for name in features if name in own}
-            if not features:
-                raise InvalidError(
-                    "no_features",
-                    f"The only features, {listed(identifiers)}, differ in nearly every row. "
-                    "Name them in `categorical` to use them all the same.",
-                )
-        columns = Columns(features, own, missing_words)
-        suspects = set(features) if sentinels(missing_words) else {*source.gappy, *own}
-        maybe_gappy = np.flatnonzero([name in suspects for name in columns.numbers if suspects])
-        subsample_rows = min(SUBSAMPLE_ROWS, max(200, 10_000_000 // len(features)))
-        stride = 1 if splits.leave_one_out else -(-splits.n_kept // subsample_rows)
-        data = cls(
-            source, spec, columns, splits, identifiers, counts.no_target, maybe_gappy, stride
+        readings = decide_readings(
+            source, names, set(spec.categorical), spec.conventions, measured[:3]
         )
-        if isinstance(source, Table) or splits.leave_one_out:
-            data.load("Leave-one-out needs every row in memory").refuse_totals()
+        roles = RoleColumns(spec, fold_spec, readings.of)
+        counts = source.reduce(
+            roles.names, partial(RowCounts.of, roles, source.n_rows), RowCounts.merged
+        )
+        columns, identifiers = _feature_columns(features, readings, missing_words, were_named)
+        inspector = Inspector(source, roles, columns, identifiers)
+        inspector.refuse_totals()
+        copies, share_of_copies = inspector.copies(counts.targets)
+        splits = Splits.plan(roles, counts, copies)
+        n_without_target = counts.no_target - source.origin.n_empty_rows
+        inspection = Inspection(
+            readings, identifiers, n_without_target, inspector.row_counters(), share_of_copies
+        )
+        suspects = set(features) if missing_words else {*source.gappy, *columns.readings}
+        maybe_gappy = np.flatnonzero([name in suspects for name in columns.numbers if suspects])
+        subsample_rows = min(SUBSAMPLE_ROWS, max(200, 10_000_000 // len(columns.names)))
+        stride = 1 if splits.leave_one_out else -(-splits.n_kept // subsample_rows)
+        data = cls(source, spec, columns, splits, inspection, maybe_gappy, stride)
+        if source is inspector.first.table:
+            data._hold(inspector.first)
+        elif splits.leave_one_out:
+            data.load("Leave-one-out needs every row in memory")
         return data
 
     @property
@@ -85,11 +88,14 @@ class TrainingData:
     def load(self, reason: str) -> Batch:
         """Hold every row in memory from now on."""
         if self.batch is None:
-            self.source = table = self.source.load(self.names, reason)
-            self.splits = replace(self.splits, offsets={0: 0})
-            self.batch = Batch.of(table, self.columns, self.splits)
-            self._seen = self.batch.thinned(self.stride), _sizes(self.batch)
-        return self.batch
+            table = self.source.load(self.names, reason)
+            self._hold(ReadBatch.of(self.splits.roles, self.columns, table))
+        return self.in_memory
+
+    def _hold(self, read: ReadBatch) -> None:
+        self.source, self.splits.offsets = read.table, {0: 0}
+        self.batch = Batch.of(read, self.splits)
+        self._seen = self.batch.thinned(self.stride), _sizes(self.batch)
 
     def reduce(
         self, work: Callable[[Batch], Result], merge: Callable[[Result, Result], Result]
@@ -100,11 +106,13 @@ class TrainingData:
         columns, splits, stride = self.columns, self.splits, self.stride
         if self._seen is not None:
             return self.source.reduce(
-                self.names, lambda table: work(Batch.of(table, columns, splits)), merge
+                self.names,
+                lambda table: work(Batch.of(ReadBatch.of(splits.roles, columns, table), splits)),
+                merge,
             )
 
         def work_and_note(table: Table) -> tuple[Result, Batch, Floats]:
-            batch = Batch.of(table, columns, splits)
+            batch = Batch.of(ReadBatch.of(splits.roles, columns, table), splits)
             return work(batch), batch.thinned(stride).compacted(), _sizes(batch)
 
         result, subsample, sizes = self.source.reduce(
@@ -159,6 +167,32 @@ class TrainingData:
         )
         splits = replace(self.splits, n_folds=1, n_train=len(train), leave_one_out=False)
         return replace(self, splits=splits, stride=1, batch=batch, _seen=(batch, _sizes(batch)))
+
+
+def _feature_columns(
+    features: Sequence[str], readings: Readings, missing_words: frozenset[str], were_named: bool
+) -> tuple[Columns, list[str]]:
+    """The features that can be used, and the identifiers that are left out."""
+    own = (
+        {name: readings.of[name] for name in features if name in readings.of} if readings.of else {}
+    )
+    left_out = [name for name, reading in own.items() if reading.kind == "identifier"]
+    if not left_out:
+        return Columns(features, own, missing_words), []
+    if were_named and readings.nested:
+        raise unsupported_column(readings.nested[0])
+    own = {name: reading for name, reading in own.items() if reading.kind != "identifier"}
+    features = [name for name in features if name in own or name not in readings.of]
+    if not features:
+        reasons = [f" They look like {reason}." for reason in islice(readings.unread.values(), 1)]
+        raise InvalidError(
+            "no_features",
+            f"The only features, {listed(left_out)}, differ in nearly every row.{''.join(reasons)} "
+            "Name them in `categorical` to use them as they are.",
+        )
+    return Columns(features, own, missing_words), [
+        name for name in left_out if name not in readings.nested
+    ]
 
 
 def _sizes(batch: Batch) -> Floats:

@@ -28,25 +28,29 @@ class Scores:
     # (number columns,): the training range, and 0 for a column that has only gaps.
     low: Floats
     high: Floats
+    y_range: tuple[float, float]
 
 
 @dataclass(slots=True)
 class _Sums:
     # Rows, then weighted sums of 1, residual², |residual|, y − centre and its square.
     sums: Floats
-    largest_y: float
+    # Of the number columns and then y.
     low: Floats
     high: Floats
 
     def merged(self, other: "_Sums") -> "_Sums":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return _Sums(self.sums + other.sums, max(self.largest_y, other.largest_y), low, high)
+        return _Sums(self.sums + other.sums, low, high)
 
     def metrics(self, intercept: bool) -> Metrics:
         n, weight, squares, sizes, offset, spread = self.sums.tolist()
         # With no intercept, R² compares with predicting zero, and the centre is zero too.
         variance = spread / weight - (offset / weight) ** 2 * intercept
-        varies = variance > (NOISE * self.largest_y) ** 2 + 4 * NOISE * spread / weight
+        varies = (
+            variance
+            > (NOISE * max(-self.low[-1], self.high[-1])) ** 2 + 4 * NOISE * spread / weight
+        )
         mse = squares / weight
         if not np.isfinite(mse):
             raise overflow()
@@ -59,9 +63,13 @@ def score(design: Design, predictor: LinearPredictor) -> Scores:
 
     def of_piece(batch: Batch, index: Ints) -> _Sums:
         rows, values = batch.rows(encoder, index), batch.values
-        sums, largest = _sums(rows.y, predictor.predict(rows), rows.weights, predictor.centre[-1])
+        sums, least, most = _sums(
+            rows.y, predictor.predict(rows), rows.weights, predictor.centre[-1]
+        )
         low, high = column_ranges(values.matrix, index)
-        return _Sums(sums, largest, low[values.columns], high[values.columns])
+        return _Sums(
+            sums, np.append(low[values.columns], least), np.append(high[values.columns], most)
+        )
 
     def of_batch(batch: Batch) -> list[_Sums]:
         return [
@@ -79,13 +87,14 @@ def score(design: Design, predictor: LinearPredictor) -> Scores:
     return Scores(
         train.metrics(intercept),
         test.metrics(intercept) if test.sums[0] else None,
-        np.where(has_values, train.low, 0),
-        np.where(has_values, train.high, 0),
+        np.where(has_values, train.low, 0)[:-1],
+        np.where(has_values, train.high, 0)[:-1],
+        (train.low[-1], train.high[-1]),
     )
 
 
 def _refuse_tiny_columns(names: Sequence[str], train: _Sums) -> None:
-    sizes = np.append(np.maximum(np.abs(train.low), np.abs(train.high)), train.largest_y)
+    sizes = np.maximum(np.abs(train.low), np.abs(train.high))
     for at in np.flatnonzero((sizes > 0) & (sizes < SMALLEST_NUMBER)).tolist():
         raise InvalidError(
             "number_out_of_range",
@@ -95,8 +104,11 @@ def _refuse_tiny_columns(names: Sequence[str], train: _Sums) -> None:
 
 
 @kernel(VECTOR, VECTOR, VECTOR, FLOAT, reorder=True)
-def _sums(y: Floats, predicted: Floats, weights: Floats, centre: float) -> tuple[Floats, float]:
-    weight = squares = sizes = offset = spread = largest = 0.0
+def _sums(
+    y: Floats, predicted: Floats, weights: Floats, centre: float
+) -> tuple[Floats, float, float]:
+    weight = squares = sizes = offset = spread = 0.0
+    least, most = np.inf, -np.inf
     for i in range(len(y)):
         residual, deviation = y[i] - predicted[i], y[i] - centre
         weight += weights[i]
@@ -104,5 +116,5 @@ def _sums(y: Floats, predicted: Floats, weights: Floats, centre: float) -> tuple
         sizes += weights[i] * abs(residual)
         offset += weights[i] * deviation
         spread += weights[i] * deviation**2
-        largest = max(largest, abs(y[i]))
-    return np.array([len(y), weight, squares, sizes, offset, spread]), largest
+        least, most = min(least, y[i]), max(most, y[i])
+    return np.array([len(y), weight, squares, sizes, offset, spread]), least, most

@@ -5,6 +5,7 @@ from service.regression.findings.fitted import Fitted
 from service.regression.findings.grid import about_grid
 from service.regression.findings.leak import leak
 from service.regression.findings.overfitting import overfitting
+from service.regression.findings.suspect_values import suspect_values
 from service.regression.findings.table import about_table
 from service.regression.findings.terms import about_terms
 from service.regression.findings.underfitting import underfitting
@@ -19,6 +20,7 @@ def of_fit(fitted: Fitted, n_terms: int, cv: CrossValidation | None) -> list[Fin
     )
     return [
         *([main] if main else []),
+        *suspect_values(fitted.design.data, fitted.estimate.scores),
         *about_terms(fitted, n_terms),
         *(about_grid(cv) if cv else ()),
         *about_table(fitted.design.data),

@@ -12,6 +12,7 @@ from service.runtime.caching import cached_property
 from service.solver.rows import Rows
 
 _MAX_NAMED = 1_000
+MAX_FINDINGS_OF_A_KIND = 20
 # Patterns are sought in this many rows, which is enough for those that matter.
 PATTERN_ROWS = 1_000
 
