@@ -11,7 +11,7 @@ from service.regression import fitting
 from service.regression.data.training_data import TrainingData
 from service.regression.selection.choice import cross_validate
 from service.regression.spec import Estimator, FitSpec, FoldSpec, Search
-from service.runtime.threads import CORES, parallel_map, use_one_blas_thread
+from service.runtime.threads import CORES, limit_library_threads, parallel_map
 from service.table import Table
 from tests.oracles import kkt, problem
 
@@ -65,7 +65,7 @@ def other_methods(folder):
 
 
 def product_rate(_):
-    use_one_blas_thread()
+    limit_library_threads()
     square = np.random.default_rng(0).normal(size=(2000, 2000))
     seconds, _ = best_time(
         lambda: list(parallel_map(lambda _: square @ square.T.copy(), range(CORES)))
@@ -140,7 +140,7 @@ def best_run(settings):
 
 def ours(X, y, work, curves):
     """From a bare matrix to the finished model, with its checks, metrics and findings."""
-    use_one_blas_thread()
+    limit_library_threads()
     names, matrix = [*(f"x{j}" for j in range(X.shape[1])), "y"], np.column_stack([X, y])
     method = work.split(",")[0].split(" at")[0].replace(" ", "_")
 

@@ -2,7 +2,11 @@
 
 import gc
 import logging
+import multiprocessing
+import os
+import signal
 import sys
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
@@ -14,6 +18,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from service import __version__
+from service.api.connection import Connection
 from service.api.context import Context
 from service.api.gateway import Gateway
 from service.api.openapi import describe_api
@@ -31,7 +36,7 @@ from service.api.routes import (
 from service.api.telemetry import JsonLines, Telemetry
 from service.jobs.runner import JobRunner
 from service.operations.services import Services
-from service.runtime.threads import use_one_blas_thread
+from service.runtime.threads import limit_library_threads
 from service.settings import Settings
 
 _DESCRIPTION = """\
@@ -50,7 +55,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        use_one_blas_thread()
+        limit_library_threads()
         services.start()
         runner.start()
         yield
@@ -88,8 +93,18 @@ def create_worker() -> FastAPI:
     logging.captureWarnings(True)
     # A prediction waits this long for the interpreter each time that a fit's thread has it.
     sys.setswitchinterval(0.0005)
+    Connection.timeout = settings.client_timeout_seconds
+    Connection.min_rate = settings.min_client_bytes_per_second
+    threading.Thread(target=_end_with_supervisor, daemon=True).start()
     app = create_app(settings)
     # The libraries' objects live for ever; passing over them keeps collections short.
     gc.freeze()
     gc.enable()
     return app
+
+
+def _end_with_supervisor() -> None:
+    """A worker that outlived its supervisor would keep the port from the next one."""
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)

@@ -14,6 +14,8 @@ MAX_ALPHAS = 1_000
 MAX_FOLDS = 1_000
 MAX_CURVES = 100
 MAX_DEGREE = 30
+# Powers are multiplied out into raw units in rational arithmetic, one product at a time.
+MAX_RAW_PRODUCTS = 2_000_000
 MAX_BASIS = 1_000
 MAX_RESAMPLES = 5_000
 # Leave-one-out refits once a row, unless a shortcut applies.

@@ -1,12 +1,13 @@
 """The environment. Every setting is a RIDGELINE_* variable, and docs/operating.md lists them."""
 
-import os
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from service.runtime.container import usable_memory
 
 
 def _split(value: object) -> object:
@@ -18,13 +19,6 @@ def _split(value: object) -> object:
 
 
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split)]
-
-
-def _half_the_memory() -> int:
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    container = Path("/sys/fs/cgroup/memory.max")
-    limit = container.read_text().strip() if container.exists() else ""
-    return min(total, int(limit) if limit.isdigit() else total) // 2
 
 
 class Settings(BaseSettings):
@@ -46,7 +40,7 @@ class Settings(BaseSettings):
     max_dataset_bytes: PositiveInt = 64 << 30
     max_running_fits: PositiveInt = 2
     max_waiting_fits: int = Field(default=64, ge=0)
-    max_memory_bytes: PositiveInt = Field(default_factory=_half_the_memory)
+    max_memory_bytes: PositiveInt = Field(default_factory=lambda: usable_memory() // 2)
     max_queued_jobs: PositiveInt = 1000
     model_cache_bytes: PositiveInt = 64 << 20
     # `ridgeline serve --workers` sets this, so that the workers divide the memory between them.
@@ -57,6 +51,9 @@ class Settings(BaseSettings):
     job_lease_seconds: PositiveFloat = 8
     retention_seconds: PositiveFloat = 86_400
     drain_seconds: PositiveFloat = 25
+    client_timeout_seconds: PositiveFloat = 20
+    min_client_bytes_per_second: PositiveInt = 4096
+    keep_alive_seconds: PositiveInt = 75
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -18,6 +18,9 @@ from service.runtime.threads import CORES, parallel_map
 
 Result = TypeVar("Result")
 
+# What a fit keeps for each row beside its cells: the target, weight, fold, place and the like.
+BYTES_A_ROW = 120
+
 
 class Source(Protocol):
     """Rows that can be visited batch by batch, wherever they are."""

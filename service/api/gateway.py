@@ -1,65 +1,52 @@
 """What every request passes through: an id, the access check, error replies, metrics and a log."""
 
-import re
+import asyncio
 import time
-from random import getrandbits
 
 from fastapi import Request
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.api.access import Access
 from service.api.context import Context
+from service.api.exchange import Exchange
 from service.api.replies import refuse
 from service.api.routes.predictions import predict
 from service.api.telemetry import request_id
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
-_USABLE_ID = re.compile(rb"[\w.:-]{1,100}")
 
 
 class Gateway:
     def __init__(self, app: ASGIApp, context: Context) -> None:
         self._app, self._telemetry = app, context.telemetry
+        self._capacity = context.services.capacity
         self._access = Access(context.services.settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, status, route = time.perf_counter(), 0, None
-        method, path = scope["method"], scope["path"]
-        headers = scope["ridgeline.headers"] = dict(scope["headers"])
-        identifier = headers.get(b"x-request-id", b"")
-        if not _USABLE_ID.fullmatch(identifier):
-            identifier = b"%024x" % getrandbits(96)
-        request_id.set(identifier.decode())
-
-        async def stamped(message: Message) -> None:
-            nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
-                message["headers"] += [
-                    (b"x-request-id", identifier),
-                    (b"x-content-type-options", b"nosniff"),
-                ]
-            await send(message)
-
+        started, route, method, path = time.perf_counter(), None, scope["method"], scope["path"]
+        if method == "HEAD":  # uvicorn leaves out the body, going by the scope that it keeps.
+            scope = {**scope, "method": "GET"}
+        exchange = scope["ridgeline.exchange"] = Exchange(scope, send, self._capacity)
+        request_id.set(exchange.id.decode())
         try:
-            scope["ridgeline.predict_only"] = self._access.check(path, headers)
+            exchange.predict_only = self._access.check(path, exchange.headers)
             if path == "/predict" and method == "POST":
                 # Through FastAPI's router, a one-row prediction takes 1.37 times as long.
                 route = path
-                await (await predict(Request(scope, receive)))(scope, receive, stamped)
+                await (await predict(Request(scope, receive)))(scope, receive, exchange.send)
             else:
-                await self._app(scope, receive, stamped)
-        except Exception as error:
-            if status:
+                await self._app(scope, receive, exchange.send)
+        except (Exception, asyncio.CancelledError) as error:
+            if exchange.status:
                 raise
-            await (await refuse(Request(scope), error))(scope, receive, stamped)
+            await (await refuse(Request(scope), error))(scope, receive, exchange.send)
         finally:
+            exchange.ticket.close()
             # Only known routes and methods become labels, or a caller could add series at will.
             route = route or getattr(scope.get("route"), "path", "other")
             method = method if method in _METHODS else "other"
-            self._telemetry.answered(
-                method, route, status, time.perf_counter() - started, scope.get("ridgeline.code")
-            )
+            seconds = time.perf_counter() - started
+            self._telemetry.answered(method, route, exchange.status, seconds, exchange.code)
         return None

@@ -1,6 +1,5 @@
 """Errors as problem documents, with their HTTP statuses, for replies and failed jobs alike."""
 
-import errno
 import logging
 from http import HTTPStatus
 
@@ -33,8 +32,13 @@ def problem_of(error: BaseException) -> Problem:
         return found.model_copy(update={"row": error.row, "line": error.line, "column": column})
     if isinstance(error, MemoryError):
         return problem(503, "memory_busy", "The service ran out of memory. Try again shortly.")
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return problem(503, "storage_unavailable", "The service's disk is full. Try again later.")
+    if isinstance(error, OSError):
+        log.error("storage failed", exc_info=error)
+        return problem(
+            503,
+            "storage_unavailable",
+            "The service's disk is full, read-only or failing. Try again later.",
+        )
     log.error("unexpected error", exc_info=error)
     return problem(
         500, "internal_error", "The service failed. Its log has the cause, under this request's id."

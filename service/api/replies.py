@@ -1,15 +1,21 @@
 """Answers and problems as HTTP responses."""
 
-import re
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from urllib.request import parse_http_list
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from mimeparse import best_match
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
+from service.api.body.upload import JSON
+from service.api.exchange import exchange_of
 from service.api.problems import problem, problem_of
-from service.api.upload import JSON
 from service.operations.outcome import Committed
 from service.report.pages import CONTENT_SECURITY_POLICY
 from service.schemas.base import Problem, explain
@@ -17,7 +23,6 @@ from service.schemas.v2 import V2Error
 
 PROBLEM = "application/problem+json"
 _RETRY_SECONDS = 2
-_ACCEPTED = re.compile(r"([\w.+*/-]+)(?:[^,]*?;\s*q=([01](?:\.\d*)?))?[^,]*", re.ASCII)
 _ROUTING = {
     404: ("not_found", "There is no such route. /docs lists them."),
     405: ("method_not_allowed", "This route does not take that method. /docs lists those it does."),
@@ -35,11 +40,15 @@ class Answer:
     def of(cls, committed: Committed, status: int) -> "Answer":
         if committed.job_id:
             return cls(202, committed.body, f"/jobs/{committed.job_id}")
+        if committed.dataset_id:
+            return cls(status, committed.body, f"/datasets/{committed.dataset_id}")
         return cls(status, committed.body, committed.model_id and f"/models/{committed.model_id}")
 
 
 def respond(answer: Answer) -> Response:
-    headers = {"location": answer.location} if answer.location else None
+    headers = {"location": answer.location} if answer.location else {}
+    if answer.status == 202:
+        headers["preference-applied"] = "respond-async"
     return Response(answer.body, answer.status, headers, answer.media_type)
 
 
@@ -47,10 +56,12 @@ def html(page: str, status: int = 200) -> Response:
     return Response(page, status, {"content-security-policy": CONTENT_SECURITY_POLICY}, "text/html")
 
 
-async def refuse(request: Request, error: Exception) -> Response:
+async def refuse(request: Request, error: BaseException) -> Response:
     path, found = request.scope["path"], _problem(error)
-    request.scope["ridgeline.code"] = found.code
+    exchange_of(request).code = found.code
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
+    if found.status == 405:  # The router names only the methods of the first route that matches.
+        headers = {"allow": ", ".join(_methods(request))}
     if found.status in (429, 503):
         headers["retry-after"] = str(_RETRY_SECONDS)
     if found.status == 401:
@@ -67,7 +78,16 @@ async def refuse(request: Request, error: Exception) -> Response:
     return Response(found.model_dump_json(exclude_none=True), found.status, headers, PROBLEM)
 
 
-def _problem(error: Exception) -> Problem:
+def _methods(request: Request) -> Iterator[str]:
+    for method in ("GET", "POST", "PUT", "DELETE"):
+        scope = {**request.scope, "method": method}
+        if any(route.matches(scope)[0] is Match.FULL for route in request.app.routes):
+            yield from (method, "HEAD") if method == "GET" else (method,)
+
+
+def _problem(error: BaseException) -> Problem:
+    if isinstance(error, asyncio.CancelledError):
+        return problem(503, "cancelled", "The service is stopping. Send the request again.")
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         return problem_of(explain(first["loc"][1:], first["msg"]))
@@ -79,9 +99,16 @@ def _problem(error: Exception) -> Problem:
     return problem_of(error)
 
 
-def negotiate(accept: str, offers: Sequence[str]) -> str:
-    """The offer that the Accept header likes best; the first unless it prefers another."""
-    if not any(offer in accept for offer in offers[1:]):
-        return offers[0]
-    liking = {found[1]: float(found[2] or 1) for found in _ACCEPTED.finditer(accept.lower())}
-    return max(offers, key=lambda offer: liking.get(offer, 0))
+@lru_cache(maxsize=256)
+def negotiate(accept: str, offers: tuple[str, ...]) -> str:
+    """The offer that the Accept header likes best; the first if it likes several alike, or none."""
+    with suppress(ValueError):
+        return str(best_match(offers[::-1], accept.lower()) or offers[0])
+    return offers[0]
+
+
+def prefers_async(prefer: str) -> bool:
+    return any(
+        each.partition(";")[0].strip() == "respond-async"
+        for each in parse_http_list(prefer.lower())
+    )

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from service.arrays import Codes, Ints, Mask
 from service.errors import InvalidError, shown
+from service.runtime.work import checkpoint, claim_memory
 from service.table import Table
 
 # These mean "missing" and nothing else…
@@ -19,6 +20,9 @@ PLAINLY_MISSING = frozenset(
 )
 # …while these may be real levels, such as North America's NA.
 USUALLY_MISSING = PLAINLY_MISSING | {"", "na", "none", "nil", "missing", "-", "--", "–", "—", "."}
+
+# What judging a distinct cell can take, beside its text.
+_BYTES_A_VALUE = 150
 
 TRUE_WORDS = frozenset(["true", "t", "yes", "y"])
 FALSE_WORDS = frozenset(["false", "f", "no", "n"])
@@ -33,15 +37,19 @@ class Cells:
 
     @classmethod
     def of(cls, table: Table, name: str) -> "Cells":
+        checkpoint()
+        claim_memory(40 * table.n_rows)
         if name in table.number_names:
             numbers, inverse = np.unique(
                 table.numbers[:, table.number_names[name]], return_inverse=True
             )
+            claim_memory(_BYTES_A_VALUE * len(numbers))
             labels = [label_of(number) for number in numbers.tolist()]
             return cls(pa.array(labels, pa.large_string()), inverse.astype(np.int32))
         column = table.others[name]
         try:
             encoded = column.dictionary_encode().combine_chunks()
+            claim_memory(_BYTES_A_VALUE * len(encoded.dictionary) + 6 * encoded.dictionary.nbytes)
             values = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.large_string()))
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
             raise unsupported_column(name) from None

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from service.arrays import Floats
 from service.columns.cells import matches
+from service.runtime.work import checkpoint, claim_memory
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -90,6 +91,7 @@ class Dates:
         rest = pc.utf8_lower(cells.take(rows))
         if len(rest) > _MANY:
             rows, rest = rows[likely := matches(rest, _ANY_FORM)], rest.filter(likely)
+        claim_memory(800 * len(rest))
         found = zip(rows.tolist(), map(_fields, rest.to_pylist()), strict=True)
         self._fields = {row: fields for row, fields in found if fields}
 
@@ -154,11 +156,13 @@ def days_of(column: pa.ChunkedArray | pa.Array) -> Floats:
 
 
 def _fields(text: str) -> _Fields | None:
+    checkpoint()
     found = next(filter(None, (form.fullmatch(text) for form in _PATTERNS)), None) if text else None
     return {key: value for key, value in found.groupdict().items() if value} if found else None
 
 
 def _days(fields: _Fields, style: DateStyle) -> float:
+    checkpoint()
     get = fields.get
     if "large" in fields:
         units = int(fields["large"]) * 60 + float(fields["small"])

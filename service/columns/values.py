@@ -20,7 +20,7 @@ from service.errors import THIS_ROW, InvalidError, shown
 from service.limits import LARGEST_NUMBER
 from service.runtime.caching import cached_property
 from service.runtime.threads import parallel_map
-from service.runtime.work import claim_memory
+from service.runtime.work import claim_memory, memory_scope
 from service.table import Table
 
 
@@ -82,8 +82,10 @@ class Columns:
     def read(self, table: Table, spellings: Mapping[str, Reading] | None = None) -> Values:
         """`spellings` replaces the readings of columns that this table spells its own way."""
         codes = np.empty((table.n_rows, len(self.categories)), dtype=np.int32)
+        claim_memory(2 * codes.nbytes)
         for at, name in enumerate(self.categories):
-            codes[:, at] = self._indexes[at].codes(Cells.of(table, name))
+            with memory_scope():
+                codes[:, at] = self._indexes[at].codes(Cells.of(table, name))
         positions = list(map(table.number_names.get, self.numbers))
         as_given = (
             None not in positions and not sentinels(self.missing_words) and not self._has_dates

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from service.errors import UnavailableError
-from service.runtime.threads import mark_as_worker, use_one_blas_thread
+from service.runtime.threads import limit_library_threads, mark_as_worker
 from service.runtime.work import checkpoint
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class DaskMapper:
 
 
 def _on_worker(function: Callable[[Item], Result], item: Item) -> Result:
-    use_one_blas_thread()
+    limit_library_threads()
     mark_as_worker()
     return function(item)
 

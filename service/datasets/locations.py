@@ -1,5 +1,6 @@
 """Where Parquet parts lie, locally or on S3, and whether the operator allows reading there."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Sequence
@@ -12,8 +13,9 @@ import msgspec
 import pyarrow as pa
 from pyarrow import fs
 
-from service.errors import ForbiddenError, InvalidError, TooLargeError, UnavailableError
+from service.errors import ForbiddenError, InvalidError, TooLargeError
 from service.formats.arrow import parquet
+from service.formats.arrow.tables import store_unavailable
 
 _S3 = "s3://"
 _SUFFIXES = (".parquet", ".parq", ".pq")
@@ -65,11 +67,13 @@ def stamp_parts(uri: str, roots: Sequence[str]) -> tuple[list[Stamp], list[str]]
         found = sorted((entry for entry in found if entry.is_file), key=lambda entry: entry.path)
         stamps = [_stamp(scheme + entry.path, entry, roots) for entry in found]
         return stamps, [other.removeprefix(path + "/") for other in others]
-    except OSError:
+    except OSError as error:
         if scheme:
-            raise UnavailableError(
-                "storage_unavailable", "The object store refused or did not answer."
-            ) from None
+            raise store_unavailable() from None
+        if not isinstance(
+            error, PermissionError | FileNotFoundError | NotADirectoryError
+        ) and error.errno not in (errno.ELOOP, errno.ENAMETOOLONG):
+            raise
         raise InvalidError(
             "unreadable_file", "The files at that location cannot be opened."
         ) from None
@@ -153,4 +157,7 @@ def _located(uri: str) -> tuple[fs.FileSystem, str]:
 def _s3() -> fs.FileSystem:
     """Credentials, region and endpoint come from the usual AWS variables, never from a request."""
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    return fs.S3FileSystem(endpoint_override=endpoint, connect_timeout=5, request_timeout=60)
+    retries = fs.AwsDefaultS3RetryStrategy(max_attempts=5)
+    return fs.S3FileSystem(
+        endpoint_override=endpoint, connect_timeout=5, request_timeout=60, retry_strategy=retries
+    )

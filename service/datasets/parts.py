@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Protocol, TypeVar
@@ -13,7 +13,7 @@ import pyarrow as pa
 from service.datasets.contents import Contents, folder_columns, part_name
 from service.datasets.locations import open_part
 from service.errors import TooLargeError
-from service.formats.arrow.parquet import open_parquet, row_groups
+from service.formats.arrow.parquet import open_parquet, page_bytes, row_groups
 from service.formats.arrow.tables import BATCH_CELLS, reading, simplified, to_table
 from service.formats.hints import Hints
 from service.limits import MAX_CELLS
@@ -21,7 +21,7 @@ from service.origin import Origin, Spelling
 from service.runtime.caching import cached_property
 from service.runtime.threads import parallel_map
 from service.runtime.work import checkpoint, claim_memory, scoped_map
-from service.table import Table
+from service.table import BYTES_A_ROW, Table
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -49,6 +49,7 @@ class _Task:
         """Of exactly `batch_rows` but for the last, whichever columns are read."""
         with reading(part_name(self.path)), open_part(self.uri + self.path) as stream:
             file = open_parquet(stream, buffer_size=1 << 16)
+            claim_memory(page_bytes(file, self.groups))
             stored = set(map(str.strip, file.schema_arrow.names))
             constant = {
                 name: value
@@ -111,7 +112,7 @@ class PartsSource:
     def end_batches(self, names: Sequence[str], last: bool = False) -> list[Table]:
         found: list[Table] = []
         for task in self._tasks()[:: -1 if last else 1]:
-            with closing(self._tables(names)(task)) as tables:
+            with self._explaining(), closing(self._tables(names)(task)) as tables:
                 batches = scoped_map(lambda table: table, tables)
                 found = [*deque(batches, 2), *found] if last else [*found, next(batches)]
             if sum(table.n_rows for table in found) >= 100:
@@ -126,17 +127,18 @@ class PartsSource:
     ) -> Result:
         tables, tasks = self._tables(names), self._tasks()
         results = self.mapper(lambda task: reduce(merge, scoped_map(work, tables(task))), tasks)
-        try:
-            return reduce(merge, _with_progress(results, len(tasks)))
-        finally:
-            self.verify()
+        with self._explaining():
+            result = reduce(merge, _with_progress(results, len(tasks)))
+        self.verify()
+        return result
 
     def batches(self, names: Sequence[str]) -> Iterator[Table]:
         """In order, on this machine."""
-        for task in self._tasks():
-            for table in scoped_map(lambda table: table, self._tables(names)(task)):
-                table.origin = self.origin
-                yield table
+        with self._explaining():
+            for task in self._tasks():
+                for table in scoped_map(lambda table: table, self._tables(names)(task)):
+                    table.origin = self.origin
+                    yield table
         self.verify()
 
     def load(self, names: Sequence[str], reason: str) -> Table:
@@ -148,15 +150,25 @@ class PartsSource:
                 f"of {MAX_CELLS:,} cells in memory. Use fewer rows or columns.",
             )
         claim_memory(8 * self.n_rows * len(wanted))
-        batches = [
-            _without_guesses(batch)
-            for task in self._tasks()
-            for batch in task.arrow_batches(wanted)
-        ]
+        with self._explaining():
+            batches = [
+                _without_guesses(batch)
+                for task in self._tasks()
+                for batch in task.arrow_batches(wanted)
+            ]
         self.verify()
         with reading("The dataset"):
             whole = pa.concat_tables(batches, promote_options="permissive")
         return replace(to_table(whole, self.hints), spelling=self.spelling, origin=self.origin)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """Whatever goes wrong, the cause may be that the files have changed or gone."""
+        try:
+            yield
+        except Exception:
+            self.verify()
+            raise
 
     def _tables(self, names: Sequence[str]) -> Callable[["_Task"], Generator[Table, None, None]]:
         """It may travel to another machine, so it holds only what it needs."""
@@ -194,6 +206,8 @@ def _tables(
     first_row = task.first_row
     for batch in task.arrow_batches(names):
         checkpoint()
+        # Whoever works on the batch makes a few copies of it, and some arrays by row.
+        claim_memory(batch.num_rows * (24 * batch.num_columns + BYTES_A_ROW))
         table = to_table(batch, hints)
         table.first_row, table.spelling = first_row, spelling
         yield table

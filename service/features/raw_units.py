@@ -6,6 +6,7 @@ import numpy as np
 
 from service.arrays import Floats
 from service.features.encoder import Encoder
+from service.runtime.work import checkpoint
 from service.solver.penalty import Path
 from service.solver.quadratic import Scaling
 from service.solver.refinement import Refined
@@ -24,6 +25,7 @@ class RawUnits:
         position = {monomial: term for term, monomial in enumerate(monomials)} | {(): -1}
         self.powers = slice(len(encoder.plain), len(monomials))
         for term, parts in enumerate(encoder.powers.in_raw_units(), self.powers.start):
+            checkpoint()
             self.entries += [(position[raw], term, factor) for raw, factor in parts.items()]
 
     def apply(self, by_term: Floats) -> Floats:
@@ -32,6 +34,7 @@ class RawUnits:
         raw[self.powers] = 0
         with np.errstate(over="ignore", invalid="ignore"):
             for target, term, factor in self.entries:
+                checkpoint()
                 raw[target] += _rounded(factor) * by_term[term]
         return raw
 
@@ -53,6 +56,7 @@ class RawUnits:
             for target in {entry[0] for entry in self.entries}
         }
         for target, term, factor in self.entries:
+            checkpoint()
             sums[target] += factor * value(term)
         for target, total in sums.items():
             raw[target] = _rounded(total)

@@ -14,7 +14,7 @@ from service.columns.values import Columns
 from service.errors import InvalidError, TooLargeError, shown
 from service.features.encoder import Encoder
 from service.features.maps import FeatureMap, MapKind
-from service.features.powers import Monomial, Powers
+from service.features.powers import Monomial, Powers, check_expansion
 from service.features.statistics import ColumnStatistics
 from service.limits import MAX_TERMS
 
@@ -82,6 +82,7 @@ class TermSpec:
             if all(each.count(at) < 2 for at in booleans.intersection(each))
         ]
         monomials += [(at,) * power for at, top in degrees.items() for power in range(2, top + 1)]
+        check_expansion(monomials)
         plain = sorted(shared + [at for at, top in degrees.items() if top])
         return cls(len(numbers), np.array(plain, dtype=np.int64), monomials, maps, counts)
 

@@ -1,6 +1,5 @@
 """What a file can arrive wrapped in: gzip and multipart forms."""
 
-import gzip
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -36,16 +35,30 @@ def count_byte(data: Any, character: str) -> int:
     )
 
 
-def gunzipped(file: BinaryIO, max_bytes: int) -> Iterator[bytes]:
-    size = 0
+def inflated(file: BinaryIO, max_bytes: int) -> Iterator[bytes]:
+    """From gzip or from zlib, which HTTP calls deflate. Several streams may follow each other."""
+    size, stream, data = 0, None, b""
     try:
-        for block in blocks(gzip.GzipFile(fileobj=file)):  # type: ignore[arg-type]
-            size += len(block)
+        while (data := data or file.read(_BLOCK)) or (stream and not stream.eof):
+            checkpoint()
+            if stream is None or stream.eof:
+                if not (data := data.lstrip(b"\0")):  # Tape archives pad with zeros.
+                    continue
+                stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+            block = stream.decompress(data, _BLOCK)
+            if not (block or data or stream.eof):
+                raise zlib.error
+            data, size = (
+                stream.unused_data if stream.eof else stream.unconsumed_tail,
+                size + len(block),
+            )
             if size > max_bytes:
                 raise body_too_large(max_bytes)
             yield block
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise UnreadableError("unreadable_file", "The gzip data is damaged or cut short.") from None
+    except zlib.error:
+        raise UnreadableError(
+            "unreadable_file", "The compressed data is damaged or cut short."
+        ) from None
 
 
 @dataclass

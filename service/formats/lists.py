@@ -13,6 +13,7 @@ from service.errors import InvalidError, shown
 from service.formats.arrow.tables import nested_column
 from service.formats.header import named_columns
 from service.formats.hints import Hints
+from service.runtime.work import checkpoint, claim_memory
 from service.table import Table
 
 _NUMERIC = {int, float, NoneType}
@@ -24,6 +25,7 @@ def table_of_lists(columns: Mapping[str, Sequence[object]], n_rows: int, hints: 
     others: dict[str, pa.ChunkedArray] = {}
     kept: dict[str, pa.ChunkedArray] = {}
     names = named_columns(list(columns))
+    claim_memory(n_rows * (16 * len(names) + 80))
     for at, name in names.items():
         values = given[at]
         if len(values) != n_rows:
@@ -32,6 +34,7 @@ def table_of_lists(columns: Mapping[str, Sequence[object]], n_rows: int, hints: 
                 f"Column {shown(name)} has {len(values):,} values where the first has {n_rows:,}.",
                 column=name,
             )
+        checkpoint()
         kinds = set(map(type, values))
         if (
             kinds <= _NUMERIC

@@ -13,6 +13,7 @@ from service.errors import InvalidError, shown
 from service.formats.hints import Hints
 from service.formats.lists import table_of_lists
 from service.limits import check_shape
+from service.runtime.work import claim_memory
 from service.table import Table, check_names
 
 _DTYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
@@ -34,6 +35,13 @@ class Tensor:
         """Flat, in row order."""
         if self.datatype != "BYTES" and self.datatype not in _DTYPES:
             raise self.refusal("has a datatype that the protocol does not define")
+        # As a Python object, in a column, and among the arrays of its row.
+        size = (
+            np.dtype(_DTYPES.get(self.datatype, "i4")).itemsize
+            if isinstance(self.data, bytes)
+            else 1
+        )
+        claim_memory(120 * len(self.data) // size)
         if isinstance(self.data, bytes):
             values = self._unpacked(self.data)
         else:
@@ -94,3 +102,10 @@ def table_of_tensors(tensors: Sequence[Tensor], features: Sequence[str], hints: 
     return table_of_lists(
         {tensor.name: tensor.values() for tensor in tensors}, first.shape[0], hints
     )
+
+
+def packed(values: np.ndarray) -> bytes:
+    """Numbers as FP64, or text as BYTES, in the binary data extension's form."""
+    if values.dtype != object:
+        return values.astype("<f8").tobytes()
+    return b"".join(struct.pack("<I", len(text)) + text for text in map(str.encode, values))

@@ -5,15 +5,15 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 import msgspec
 from sqlalchemy import Connection
 
+from service.api.body.submission import perform_upload
+from service.api.body.upload import ClaimedBuffer, Upload
 from service.api.problems import problem, problem_of
-from service.api.submission import perform_upload
-from service.api.upload import Upload
 from service.errors import StoppedError, UnavailableError
 from service.operations import datasets
 from service.operations.outcome import Committed, commit
@@ -28,6 +28,7 @@ MAX_ATTEMPTS = 5
 _TICK_SECONDS = 0.25
 _SWEEP_SECONDS = 60
 _RETRY_SECONDS = 2
+_PASSING = ("storage_unavailable", "cluster_unavailable")
 
 log = logging.getLogger("ridgeline")
 
@@ -102,21 +103,20 @@ class JobRunner:
             detail = f"The job's worker died {MAX_ATTEMPTS} times, perhaps for want of memory."
             return self._fail(lease, problem(503, "job_crashed", detail))
         try:
-            with self._services.capacity.ticket(is_fit=True) as ticket:
+            with closing(Ticket(self._services.capacity)) as ticket:
                 self._perform(lease, work, ticket)
         except Exception as error:
             found = problem_of(error)
-            if found.code not in (
-                "cancelled",
-                "memory_busy",
-                "too_many_fits",
-                "storage_unavailable",
-            ):
+            # A failure that may pass is retried a few times. Waiting for one's turn is no failure.
+            may_pass = found.code in _PASSING or isinstance(error, MemoryError)
+            if may_pass and lease.attempts < MAX_ATTEMPTS:
+                delay = _RETRY_SECONDS * 2 ** (lease.attempts - 1)
+            elif found.code in ("cancelled", "memory_busy") and not may_pass:
+                delay = _RETRY_SECONDS * (found.code != "cancelled")
+            else:
                 return self._fail(lease, found)
             with self._database.writing() as connection:
-                jobs.hand_back(
-                    connection, lease, 0 if found.code == "cancelled" else _RETRY_SECONDS
-                )
+                jobs.hand_back(connection, lease, delay, counts=may_pass)
         return None
 
     def _perform(self, lease: Lease, work: Work, ticket: Ticket) -> None:
@@ -129,8 +129,10 @@ class JobRunner:
         work.claim_memory = ticket.claim
         with work.running():
             upload = msgspec.json.decode(lease.request, type=Upload)
-            upload.body = b"".join(blobs.pieces(self._database, lease.id))
-            ticket.claim(len(upload.body))
+            body = ClaimedBuffer()
+            for piece in blobs.pieces(self._database, lease.id):
+                body.write(piece)
+            upload.body = body.getvalue()
             commit(self._services, perform_upload(self._services, lease.operation, upload), record)
 
     def _fail(self, lease: Lease, error: Problem) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from service.errors import InvalidError
+from service.features.powers import check_expansion
 from service.features.raw_units import RawUnits
 from service.limits import LARGEST_NUMBER, MAX_BASIS, MAX_COLUMNS, MAX_DEGREE, MAX_TERMS
 from service.model.model import Model
+from service.runtime.work import checkpoint
 from service.table import check_names
 
 
@@ -70,6 +72,7 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
             and list(monomial) == sorted(monomial),
         )
         known.add(monomial)
+    check_expansion(monomials)
     by_column = [
         encoder.fill,
         model.low,
@@ -130,6 +133,7 @@ def _same_fit(model: Model) -> bool:
         units = RawUnits(model.encoder)
         size = np.append(np.abs(model.slopes), np.abs(parts).sum() + np.sqrt(abs(model.train.mse)))
         for target, term, factor in units.entries:
+            checkpoint()
             size[target] += min(abs(factor), 10**300) * abs(stable[term])
         gap = np.abs(units.apply(stable) - np.append(model.coefficients, model.intercept))
         return bool((gap <= 1e-6 * size + 1e-300).all())

@@ -22,9 +22,11 @@ from service.formats.files import Format
 from service.formats.hints import Hints
 from service.formats.payload import Payload
 from service.operations.describe import moment, next_offset
+from service.operations.outcome import Committed, Recorder, as_json
 from service.operations.services import Services
 from service.origin import Origin, Spelling
 from service.runtime.threads import parallel_map
+from service.runtime.work import last_checkpoint, memory_scope
 from service.schemas.resources import Dataset, DatasetColumn, DatasetPage
 from service.storage import blobs, datasets
 
@@ -41,28 +43,33 @@ class Manifest(msgspec.Struct, frozen=True):
 
 def scratch(services: Services) -> TemporaryDirectory[str]:
     """A folder on the same disk as the datasets, so that a finished file can be moved in."""
-    return TemporaryDirectory(prefix="scratch-", dir=_folder(services))
+    return TemporaryDirectory(prefix="scratch-", dir=_folder(services), ignore_cleanup_errors=True)
 
 
 def store_file(
-    services: Services, upload: Path, kind: Format, sheet: str | None, charset: str | None
-) -> Dataset:
+    services: Services, upload: Path, kind: Format, hints: Hints, record: Recorder | None
+) -> Committed:
     """`upload` lies in a scratch folder."""
     parquet = upload.with_name("table.parquet")
-    hints = Hints(services.settings.max_body_bytes, sheet=sheet, charset=charset)
-    return _store(services, parquet, *to_parquet(upload, kind, hints, parquet))
+    with memory_scope():
+        notes = to_parquet(upload, kind, hints, parquet)
+    return _store(services, parquet, *notes, record)
 
 
-def store_or_register(services: Services, uri: str | None, payload: Payload) -> Dataset:
+def store_or_register(
+    services: Services, uri: str | None, payload: Payload, record: Recorder | None
+) -> Committed:
     if uri is not None:
         if payload:
             raise InvalidError("invalid_body", "Give `uri` or a table, not both.")
-        return _register(services, uri)
-    hints = Hints(services.settings.max_body_bytes)
-    table = payload.table(hints, "y" if "y" in payload.fields else None)
+        return _register(services, uri, record)
     with scratch(services) as folder:
-        parquet = Path(folder, "table.parquet")
-        return _store(services, parquet, *write_tables([table], parquet))
+        hints, parquet = Hints(services.settings.max_body_bytes), Path(folder, "table.parquet")
+        with memory_scope():
+            notes = write_tables(
+                [payload.table(hints, "y" if "y" in payload.fields else None)], parquet
+            )
+        return _store(services, parquet, *notes, record)
 
 
 def open_dataset(services: Services, dataset_id: str, hints: Hints) -> PartsSource:
@@ -71,9 +78,8 @@ def open_dataset(services: Services, dataset_id: str, hints: Hints) -> PartsSour
     scheduler = services.settings.dask_scheduler
     mapper = DaskMapper(scheduler) if scheduler else parallel_map
     if manifest.uri is None:
-        return PartsSource(
-            str(_local_copy(services, dataset_id)), manifest.contents, hints, mapper=mapper
-        )
+        path = _local_copy(services, dataset_id)
+        return PartsSource(str(path), manifest.contents, hints, partial(_verify_copy, path), mapper)
     verify = partial(_verify, manifest.uri, manifest.stamps, services.settings.data_roots)
     verify()
     return PartsSource(manifest.uri, manifest.contents, hints, verify, mapper)
@@ -96,8 +102,7 @@ def page(services: Services, limit: int, offset: int) -> DatasetPage:
 
 def delete(services: Services, dataset_id: str) -> None:
     """Only a copy of our own is ever removed; a registered dataset has none."""
-    with services.database.writing() as connection:
-        datasets.remove(connection, dataset_id)
+    services.database.deleting(lambda connection: datasets.remove(connection, dataset_id))
     _path(services, dataset_id).unlink(missing_ok=True)
 
 
@@ -122,15 +127,17 @@ def sweep(services: Services) -> None:
                     path.unlink()
 
 
-def _store(services: Services, parquet: Path, spelling: Spelling, origin: Origin) -> Dataset:
+def _store(
+    services: Services, parquet: Path, spelling: Spelling, origin: Origin, record: Recorder | None
+) -> Committed:
     contents = Contents.of(str(parquet), [""], spelling, origin)
     contents = survey(str(parquet), contents, Hints(services.settings.max_body_bytes))
     dataset_id = f"d_{uuid4().hex}"
     _install(parquet, _path(services, dataset_id))
-    return _add(services, dataset_id, Manifest(contents))
+    return _add(services, dataset_id, Manifest(contents), record)
 
 
-def _register(services: Services, given: str) -> Dataset:
+def _register(services: Services, given: str, record: Recorder | None) -> Committed:
     roots = services.settings.data_roots
     uri = permitted(given, roots)
     stamps, others = stamp_parts(uri, roots)
@@ -144,7 +151,12 @@ def _register(services: Services, given: str) -> Dataset:
     except UnreadableError as error:
         # The request itself was readable; what it points at is wrong.
         raise InvalidError(error.code, error.detail) from None
-    return _add(services, f"d_{uuid4().hex}", Manifest(contents, uri, stamps))
+    return _add(services, f"d_{uuid4().hex}", Manifest(contents, uri, stamps), record)
+
+
+def _verify_copy(path: Path) -> None:
+    if not path.exists():
+        raise NotFoundError("dataset_not_found", "The dataset was deleted while it was in use.")
 
 
 def _verify(uri: str, stamps: list[Stamp], roots: list[str]) -> None:
@@ -155,15 +167,22 @@ def _verify(uri: str, stamps: list[Stamp], roots: list[str]) -> None:
         )
 
 
-def _add(services: Services, dataset_id: str, manifest: Manifest) -> Dataset:
+def _add(
+    services: Services, dataset_id: str, manifest: Manifest, record: Recorder | None
+) -> Committed:
     path = _path(services, dataset_id)
     try:
+        last_checkpoint()
         with services.database.writing() as connection:
             if manifest.uri is None and services.database.is_shared:
                 # Other replicas may share nothing with this one but the database.
                 with path.open("rb") as file:
                     blobs.add(connection, dataset_id, blocks(file))
-            return _described(datasets.add(connection, dataset_id, msgspec.json.encode(manifest)))
+            entry = datasets.add(connection, dataset_id, msgspec.json.encode(manifest))
+            committed = Committed(as_json(_described(entry)), dataset_id=dataset_id)
+            if record is not None:
+                record(connection, committed)
+            return committed
     except BaseException:
         path.unlink(missing_ok=True)
         raise

@@ -16,7 +16,7 @@ from service.regression.findings import checks
 from service.regression.selection import choice as selection
 from service.regression.selection.choice import Choice, CrossValidation
 from service.regression.spec import FitSpec
-from service.runtime.work import stage
+from service.runtime.work import claim_memory, stage
 from service.schemas import results
 from service.schemas.options import CvOptions, FitOptions
 from service.table import Source
@@ -52,6 +52,7 @@ def cross_validate(source: Source, spec: FitSpec, options: CvOptions) -> Outcome
         data = TrainingData.of(source, spec, fold_spec_of(options))
     with stage(0.1, 0.75):
         cv = selection.cross_validate(data, search)
+    claim_memory(1_000 * len(data.test_folds))
     if options.include_path:
         _check_path_size(cv)
     with stage(0.75, 0.99):
@@ -110,6 +111,7 @@ def _check_path_size(cv: CrossValidation) -> None:
             f"The paths would hold {size:,} numbers; the limit is {MAX_PATH_CELLS:,}. Ask for one "
             "method or fewer alphas.",
         )
+    claim_memory(100 * size)
 
 
 def _choice(choice: Choice) -> results.Choice:

@@ -7,20 +7,24 @@ import numpy as np
 from service.errors import InvalidError, shown
 from service.formats import scores
 from service.formats.json import body as json_body
-from service.formats.tensors import Tensor, table_of_tensors
+from service.formats.tensors import Tensor, packed, table_of_tensors
 from service.operations import predict
 from service.operations.registry import LoadedModel
 from service.operations.services import Services
+from service.runtime.work import claim_memory
 from service.schemas import v2
 from service.schemas.base import validate
 from service.schemas.options import PredictOptions
 from service.storage import models
 
+_BYTES_A_VALUE = 100
 _PARAMETERS = ("strict", "interval", "decimal", "date_order")
 
 
 class Inferred(NamedTuple):
     body: bytes
+    # The tensors that follow the JSON, if any were asked for as binary data.
+    binary: bytes
     n_rows: int
     flag_counts: dict[str, int]
 
@@ -55,6 +59,7 @@ def infer(
     }
     label, model = loaded.label, loaded.predictor.model
     options = validate(PredictOptions, {"model_id": label.model_id, **given})
+    claim_memory(2 * len(body))
     tensors = _tensors(request, b"" if json_length is None else body[json_length:])
     table = table_of_tensors(
         tensors, model.feature_names, predict.hints_for(services, loaded, options)
@@ -64,20 +69,30 @@ def infer(
         scores.score_columns(found, model.feature_names, model.baseline),
         found.flags.counts,
     )
-    wanted, outputs = [each.name for each in request.outputs or ()] or list(columns), []
-    if "flags" in wanted:
+    is_binary = (request.parameters or {}).get("binary_data_output") is True
+    wanted = [
+        (each.name, (each.parameters or {}).get("binary_data", is_binary))
+        for each in request.outputs or ()
+    ]
+    wanted = wanted or [(name, is_binary) for name in columns]
+    claim_memory(_BYTES_A_VALUE * table.n_rows * len(wanted))
+    if "flags" in dict(wanted):
         columns["flags"] = np.array(scores.FLAG_TEXTS, dtype=object)[found.flags.by_row]
-    for name in wanted:
+    outputs, binary = [], []
+    for name, as_bytes in wanted:
         if name not in columns:
             raise InvalidError(
                 "invalid_tensor", f"There is no output {shown(name)}. Ask for 'prediction'."
             )
-        datatype = "BYTES" if name == "flags" else "FP64"
-        outputs.append(
-            v2.V2Output(
-                name=name, datatype=datatype, shape=[table.n_rows], data=columns[name].tolist()
-            )
+        output = v2.V2Output(
+            name=name, datatype="BYTES" if name == "flags" else "FP64", shape=[table.n_rows]
         )
+        if as_bytes is True:
+            binary.append(packed(columns[name]))
+            output.parameters = {"binary_data_size": len(binary[-1])}
+        else:
+            output.data = columns[name].tolist()
+        outputs.append(output)
     reply = v2.V2Response(
         model_name=label.name or label.model_id,
         model_version=None if label.version is None else str(label.version),
@@ -85,7 +100,9 @@ def infer(
         parameters={"model_id": label.model_id, **counts},
         outputs=outputs,
     )
-    return Inferred(reply.model_dump_json(exclude_none=True).encode(), table.n_rows, counts)
+    return Inferred(
+        reply.model_dump_json(exclude_none=True).encode(), b"".join(binary), table.n_rows, counts
+    )
 
 
 def reference(name: str, version: str | None) -> str:

@@ -9,6 +9,7 @@ from service.formats.envelope import blocks
 from service.operations.describe import moment
 from service.operations.outcome import Committed, Recorder, as_json
 from service.operations.services import Services
+from service.runtime.work import last_checkpoint
 from service.schemas.resources import Accepted, Job
 from service.storage import jobs
 
@@ -17,6 +18,7 @@ def submit(
     services: Services, name: str, request: bytes, body: bytes, record: Recorder | None
 ) -> Committed:
     """`request` is whatever the runner needs, beside the body, to run operation `name`."""
+    last_checkpoint()
     with services.database.writing() as connection:
         if jobs.count_unfinished(connection) >= services.settings.max_queued_jobs:
             raise BusyError("too_many_jobs", "Too many jobs are waiting. Try again shortly.")
@@ -49,6 +51,7 @@ def read(services: Services, job_id: str) -> bytes:
 
 def cancel(services: Services, job_id: str) -> bytes:
     """A job that has already ended stays as it is."""
-    with services.database.writing() as connection:
-        jobs.cancel(connection, jobs.find(connection, job_id).id)
+    services.database.deleting(
+        lambda connection: jobs.cancel(connection, jobs.find(connection, job_id).id)
+    )
     return read(services, job_id)

@@ -1,6 +1,6 @@
 """Listing, reading, deleting, aliasing, exporting and importing models."""
 
-from service.formats.json.body import split_fields
+from service.formats.json.body import python_size, split_fields
 from service.model.validation import validate_model
 from service.operations import describe
 from service.operations.outcome import Outcome, stored
@@ -34,8 +34,7 @@ def report(services: Services, reference: str) -> str:
 
 
 def delete(services: Services, reference: str) -> None:
-    with services.database.writing() as connection:
-        models.remove(connection, reference)
+    services.database.deleting(lambda connection: models.remove(connection, reference))
     services.registry.forget_references()
 
 
@@ -47,8 +46,7 @@ def set_alias(services: Services, name: str, alias: str, version: int) -> replie
 
 
 def delete_alias(services: Services, name: str, alias: str) -> None:
-    with services.database.writing() as connection:
-        models.remove_alias(connection, name, alias)
+    services.database.deleting(lambda connection: models.remove_alias(connection, name, alias))
     services.registry.forget_references()
 
 
@@ -58,7 +56,7 @@ def export(services: Services, reference: str) -> bytes:
 
 
 def import_model(body: bytes, name: str | None) -> Outcome:
-    claim_memory(16 * len(body))
+    claim_memory(2 * python_size(body))
     split_fields(body)  # Tells what is not JSON from what is not a model.
     model = document.load(body)
     validate_model(model)

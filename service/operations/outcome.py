@@ -9,18 +9,22 @@ from sqlalchemy import Connection
 from service.model.model import Model
 from service.operations import describe
 from service.operations.services import Services
-from service.runtime.work import checkpoint
+from service.runtime.work import claim_memory, last_checkpoint
 from service.schemas import models as replies
 from service.storage import document, models, summary
+
+# In the stored document and the reply, as objects and as JSON.
+_BYTES_A_TERM = 1_500
 
 
 @dataclass(frozen=True)
 class Committed:
-    """A reply as JSON, and the model or the job that was stored with it."""
+    """A reply as JSON, and the model, job or dataset that was stored with it."""
 
     body: bytes
     model_id: str | None = None
     job_id: str | None = None
+    dataset_id: str | None = None
 
 
 # Called inside the transaction that stores the model. Raising there stores nothing.
@@ -44,8 +48,9 @@ def stored(model: Model, name: str | None) -> Outcome:
 
 
 def commit(services: Services, outcome: Outcome, record: Recorder | None) -> Committed:
-    checkpoint()
     model = outcome.model
+    claim_memory(_BYTES_A_TERM * len(model.slopes) if model else 0)
+    last_checkpoint()
     if model is None and record is None:
         return Committed(as_json(outcome.reply(None)))
     stored_as = None if model is None else (summary.dump(model), document.dump(model))

@@ -30,5 +30,5 @@ class Services:
         self.database.migrate()
 
     def stop(self) -> None:
-        self.capacity.fits.shutdown(cancel_futures=True)
+        self.capacity.stop()
         self.database.engine.dispose()

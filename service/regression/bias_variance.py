@@ -51,6 +51,7 @@ def decompose(
     claim_memory(8 * n_candidates * (6 * len(batch.y) + 3 * len(data.columns.names)))
 
     def resample(number: int) -> tuple[Ints, Floats, list[Floats]]:
+        claim_memory(8 * (draws + len(batch.y) * (12 + 3 * n_candidates)))
         random = np.random.default_rng([data.spec.seed, number])
         times = np.bincount(random.integers(n_units, size=draws), minlength=n_units)[units]
         weights = batch.weights.copy()

@@ -13,7 +13,7 @@ from service.regression.estimation.fitter import Fitter
 from service.regression.resampling import Refitter, Sweep
 from service.regression.spec import Candidate
 from service.runtime.threads import parallel_map
-from service.runtime.work import checkpoint
+from service.runtime.work import checkpoint, claim_memory
 from service.solver.penalty import Path
 from service.solver.rows import Rows
 
@@ -47,6 +47,7 @@ def learning_curves(
     def errors(task: tuple[int, tuple[Ints, Ints]]) -> tuple[Floats, Floats]:
         """Σ w·residual² by side and candidate, and each side's Σ w."""
         size, (train, test) = task
+        claim_memory(64 * (size + len(test)))
         sides = (train[:size], test)
         found = [_squared_errors(fitter, path) for fitter, path in refitter.refit(*sides)]
         return np.hstack(found), np.array([refitter.batch.weights[rows].sum() for rows in sides])
@@ -86,5 +87,6 @@ def _splits(refitter: Refitter) -> list[tuple[Ints, Ints]]:
         ranges = [splits.split(splits.n_folds - 1)]
     else:
         ranges = [splits.split(fold) for fold in range(splits.n_folds)]
+    claim_memory(24 * len(batch.order) * len(ranges))
     pairs = [(batch.index(train), batch.index(test)) for train, test in ranges]
     return [(train[np.argsort(batch.places[train])], test) for train, test in pairs]

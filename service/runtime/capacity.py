@@ -1,66 +1,120 @@
 """Bounds on the fits that run and wait, and on the memory that requests hold."""
 
+import ctypes
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+
+import pyarrow as pa
 
 from service.errors import BusyError, TooLargeError, UnavailableError
 from service.runtime.threads import give_way
 
+# Predictions mostly wait for the core threads, so many can be under way at once.
+_PREDICTION_THREADS, _LIGHT_THREADS = 64, 8
+# Past this a body counts as large.
+_SMALL_BODY = 1 << 20
+
 
 class Capacity:
     def __init__(self, running_fits: int, waiting_fits: int, memory: int) -> None:
+        # Three lanes, so that nothing queues behind work of a larger kind.
         self.fits = ThreadPoolExecutor(running_fits, "ridgeline-fit", give_way)
+        self.batches = ThreadPoolExecutor(_PREDICTION_THREADS, "ridgeline-batch", give_way)
+        self.light = ThreadPoolExecutor(_LIGHT_THREADS, "ridgeline-light")
         self.slots, self.places, self.memory = running_fits, running_fits + waiting_fits, memory
         self.admitted = self.held = 0
+        # The bytes of each large body, oldest first.
+        self.bodies: dict[Ticket, int] = {}
         self.lock = threading.Lock()
 
-    def ticket(self, is_fit: bool) -> "Ticket":
-        """Predictions count against memory alone, so that they never wait behind fits."""
+    def check_place(self) -> None:
+        if self.admitted >= self.places:
+            raise BusyError(
+                "too_many_fits", "Too many fits are running and waiting. Try again shortly."
+            )
+
+    def take_place(self) -> None:
         with self.lock:
-            if is_fit and self.admitted >= self.places:
-                raise BusyError(
-                    "too_many_fits", "Too many fits are running and waiting. Try again shortly."
-                )
-            self.admitted += is_fit
-        return Ticket(self, is_fit)
+            self.check_place()
+            self.admitted += 1
+
+    def leave_place(self) -> None:
+        with self.lock:
+            self.admitted -= 1
+
+    def check_size(self, size: int) -> None:
+        if size > self.memory:
+            raise TooLargeError(
+                "not_enough_memory",
+                f"This needs {size >> 20:,} MB or more, and the service may use "
+                f"{self.memory >> 20:,} MB. Use fewer rows or terms, or stream a dataset.",
+            )
+
+    def stop(self) -> None:
+        for threads in (self.fits, self.batches, self.light):
+            threads.shutdown(wait=False, cancel_futures=True)
 
 
-@dataclass
+@dataclass(eq=False, slots=True)
 class Ticket:
-    """One request's place among the fits, and the memory that it holds."""
+    """The memory that one request holds. `close` gives it back."""
 
     capacity: Capacity
-    is_fit: bool
     held: int = 0
-    is_open: bool = True
+    peak: int = 0
+    body: int = 0
 
-    def claim(self, size: int) -> None:
-        """Take this many more bytes, or give them back if it is negative."""
+    def claim(self, size: int, must: bool = False) -> None:
+        """Take this many more bytes, or give them back if it is negative.
+
+        `must` only counts them.
+        """
         capacity = self.capacity
         with capacity.lock:
-            if not self.is_open:
-                return
-            if size > 0 and self.held + size > capacity.memory:
-                raise TooLargeError(
-                    "not_enough_memory",
-                    f"This needs {(self.held + size) >> 20:,} MB or more, and the service may use "
-                    f"{capacity.memory >> 20:,} MB. Use fewer rows or terms, or stream a dataset.",
-                )
-            if size > 0 and capacity.held + size > capacity.memory:
-                raise UnavailableError(
-                    "memory_busy",
-                    "Other requests hold the memory that this needs. Try again shortly.",
-                )
+            if size > 0 and not must:
+                capacity.check_size(self.held + size)
+                if capacity.held + size > capacity.memory:
+                    raise _busy()
+            size = max(size, -self.held)
             capacity.held += size
             self.held += size
+            self.peak = max(self.peak, self.held)
 
-    def __enter__(self) -> Self:
-        return self
+    def claim_body(self, size: int) -> None:
+        """Large bodies leave half the memory for work, or none of them could ever be served."""
+        self.body += size
+        if self.body > _SMALL_BODY:
+            with self.capacity.lock:
+                bodies = self.capacity.bodies
+                bodies[self] = self.body
+                if (
+                    sum(bodies.values()) > self.capacity.memory / 2
+                    and next(iter(bodies)) is not self
+                ):
+                    raise _busy()
+        self.claim(size)
 
-    def __exit__(self, *_: object) -> None:
-        with self.capacity.lock:
-            self.capacity.held -= self.held
-            self.capacity.admitted -= self.is_fit
-            self.is_open = False
+    def close(self) -> None:
+        if self.peak:
+            self.claim(-self.held)
+            with self.capacity.lock:
+                self.capacity.bodies.pop(self, None)
+            if self.peak > self.capacity.memory / 8:
+                with suppress(RuntimeError):  # The service is stopping.
+                    self.capacity.light.submit(return_freed_memory)
+            self.peak = self.body = 0
+
+
+def return_freed_memory() -> None:
+    """Each allocator keeps what it has freed for itself, where the others cannot reuse it."""
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def _busy() -> UnavailableError:
+    return UnavailableError(
+        "memory_busy", "Other requests hold the memory that this needs. Try again shortly."
+    )

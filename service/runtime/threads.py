@@ -12,22 +12,25 @@ from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
 
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from service.runtime.container import usable_cores
 from service.runtime.work import as_task, checkpoint, memory_scope
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = usable_cores()
 
 _thread = threading.local()
 
 
 @cache
-def use_one_blas_thread() -> None:
+def limit_library_threads() -> None:
     """Folds and row blocks fill the cores, so threads inside BLAS would only compete with them."""
     threadpool_limits(1, user_api="blas")
+    pa.set_cpu_count(CORES)
 
 
 def mark_as_worker() -> None:

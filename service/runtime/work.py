@@ -22,6 +22,8 @@ class Work:
     claim_memory: Callable[[int], None] | None = None
     cancelled: bool = False
     progress: float = 0.0
+    # Set once the result is being stored, after which it is too late to stop.
+    is_storing: bool = False
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -45,14 +47,25 @@ def checkpoint(done: float = 0.0) -> None:
     if work.cancelled:
         raise StoppedError("cancelled", "The work was cancelled.")
     if time.monotonic() > work.deadline:
-        raise StoppedError(
-            "deadline_exceeded",
-            "The work passed its time limit. Send `Prefer: respond-async` to run it as a job, "
-            "or ask for fewer folds, alphas or terms.",
-        )
+        raise out_of_time()
     if done:
         start, stop = _stage.get()
         work.progress = max(work.progress, start + done * (stop - start))
+
+
+def last_checkpoint() -> None:
+    """Before the result is stored."""
+    if (work := _current.get()) is not None:
+        work.is_storing = True
+    checkpoint()
+
+
+def out_of_time() -> StoppedError:
+    return StoppedError(
+        "deadline_exceeded",
+        "The work passed its time limit. Send `Prefer: respond-async` to run it as a job, or ask "
+        "for fewer folds, alphas or terms.",
+    )
 
 
 def as_task(function: Callable[[Item], Result], item: Item) -> Result:
@@ -91,17 +104,17 @@ def claim_memory(size: int) -> None:
             claims.append(size)
 
 
-@contextmanager
-def memory_scope() -> Iterator[None]:
-    """Give back, at its end, what is claimed in the block."""
-    claims: list[int] = []
-    work, token = _current.get(), _scope.set(claims)
-    try:
-        yield
-    finally:
-        _scope.reset(token)
-        if claims and work is not None and work.claim_memory is not None:
-            work.claim_memory(-sum(claims))
+class memory_scope:
+    """Gives back, at its end, what is claimed in the block. A class, since it is entered often."""
+
+    def __enter__(self) -> None:
+        self._claims: list[int] = []
+        self._token = _scope.set(self._claims)
+
+    def __exit__(self, *_: object) -> None:
+        _scope.reset(self._token)
+        if self._claims and (work := _current.get()) and work.claim_memory:
+            work.claim_memory(-sum(self._claims))
 
 
 def scoped_map(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:

@@ -69,8 +69,12 @@ class V2Tensor(Reply):
 class V2Output(V2Tensor):
     """A tensor with one value for each row."""
 
-    data: list[float | str | None]
-    """The values."""
+    model_config = ConfigDict(json_schema_serialization_defaults_required=False)
+
+    data: list[float | str | None] | None = None
+    """The values, unless they were asked for as binary data."""
+    parameters: dict[str, int] | None = None
+    """Then their `binary_data_size`."""
 
 
 class V2Response(Reply):

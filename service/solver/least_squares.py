@@ -13,6 +13,7 @@ import numpy as np
 
 from service.arrays import Floats, Ints
 from service.runtime.kernels import OUT_MATRIX, kernel
+from service.runtime.work import checkpoint
 from service.solver.linalg import blas
 from service.solver.quadratic import EPSILON, Quadratic, RowsQuadratic, Scaling
 from service.solver.rows import Rows
@@ -103,6 +104,7 @@ def _tiles(rows: Rows, width: int) -> Iterator[Rows]:
 def _squares_along(rows: Rows, scaling: Scaling, terms: Ints, directions: Floats) -> Floats:
     total = np.zeros(directions.shape[1])
     for tile in _tiles(rows, len(terms)):
+        checkpoint()
         total += ((scaling.standardize(tile, terms) @ directions) ** 2).sum(axis=0)
     return total
 
@@ -111,6 +113,7 @@ def _triangle(rows: Rows, scaling: Scaling, terms: Ints) -> Floats:
     """R of the QR factorization of the standardized [terms, y]."""
     triangle = np.zeros((0, len(terms) + 1))
     for tile in _tiles(rows, len(terms)):
+        checkpoint()
         block = np.column_stack([scaling.standardize(tile, terms), scaling.response(tile)])
         triangle = _stacked(triangle, block)
     return triangle

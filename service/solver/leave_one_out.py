@@ -9,6 +9,7 @@ import numpy as np
 
 from service.arrays import Floats, Ints
 from service.runtime.kernels import INDEX, MATRIX, OUT_MATRIX, OUT_VECTOR, VECTOR, kernel
+from service.runtime.work import checkpoint
 
 # Rows that hold more than this share of a term's variance, or of the fit, are left to a refit.
 _DOMINANT = 0.5
@@ -43,6 +44,7 @@ class LeaveOneOut:
         rows, term = np.arange(len(self.y)), solved.copy()
         # With v the row's variance shares, the series sums to (G + diag(l2·(1 − v)))⁻¹·z.
         while l2.any() and len(rows):
+            checkpoint()
             sizes = _add_term(
                 term, rows, self.variance_shares, l2, solved, coefficients, fitted, leverage
             )

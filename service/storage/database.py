@@ -2,8 +2,8 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from service.errors import UnavailableError
 from service.storage import tables
 
+_RESERVE_BYTES = 1 << 20
 _MIGRATION_LOCK = 0x5249444745
 # Earlier versions are reported to corrupt a write-ahead log, rarely, with several writers.
 _SAFE_WAL = sqlite3.sqlite_version_info >= (3, 51, 3)
@@ -53,11 +54,36 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """A transaction that is durable once the block ends."""
-        with _translated(), self._writer, self.engine.begin() as connection:
+        with _translated(), self._writer, self._writable() as connection:
             if not self.is_shared:
                 # Taking the write lock late can fail after the reads that the write depends on.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
+            connection.commit()
+
+    def deleting(self, delete: Callable[[Connection], object]) -> None:
+        """A transaction that frees space.
+
+        SQLite needs some for its journal first, so some is kept.
+        """
+        try:
+            with self.writing() as connection:
+                delete(connection)
+        except UnavailableError:
+            if self.is_shared:
+                raise
+            try:
+                with self.writing() as connection:
+                    self._reserve.unlink(missing_ok=True)
+                    # Or every freed page would be overwritten, and so go through the journal.
+                    wipes = connection.exec_driver_sql("PRAGMA secure_delete").scalar()
+                    connection.exec_driver_sql("PRAGMA secure_delete = FAST")
+                    try:
+                        delete(connection)
+                    finally:
+                        connection.exec_driver_sql(f"PRAGMA secure_delete = {wipes}")
+            finally:
+                self._keep_reserve()
 
     def migrate(self) -> None:
         """Bring the schema up to date, one process at a time."""
@@ -72,10 +98,37 @@ class Database:
                 )
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+        if not self.is_shared:
+            self._keep_reserve()
 
     def ping(self) -> None:
-        with self.reading() as connection:
+        with _translated(), self._writable() as connection:
             connection.execute(select(tables.names.c.name).limit(1))
+
+    def _writable(self) -> Connection:
+        """After a failover, the pool's connections may lead to a server that only reads."""
+        for _ in range(2):
+            connection = self.engine.connect()
+            with ExitStack() as on_failure:
+                on_failure.enter_context(connection)
+                if (
+                    not self.is_shared
+                    or connection.scalar(text("SHOW transaction_read_only")) == "off"
+                ):
+                    on_failure.pop_all()
+                    return connection
+            self.engine.dispose()
+        raise UnavailableError(
+            "storage_unavailable", "The database is read-only. Try again shortly."
+        )
+
+    @property
+    def _reserve(self) -> Path:
+        return Path(f"{self.url.database}.reserve")
+
+    def _keep_reserve(self) -> None:
+        with suppress(OSError), self._reserve.open("ab", buffering=0) as file:
+            file.write(bytes(max(0, _RESERVE_BYTES - file.tell())))
 
 
 def now(connection: Connection) -> ColumnElement[float]:
@@ -100,7 +153,9 @@ def _postgres(url: URL) -> Engine:
     }
     return create_engine(
         url.set(drivername="postgresql+psycopg"),
-        connect_args={key: value for key, value in patience.items() if key not in url.query},
+        # PgBouncer may hand each transaction another connection, which has nothing prepared.
+        connect_args={"prepare_threshold": None}
+        | {key: patience[key] for key in patience.keys() - url.query},
         pool_pre_ping=True,
         pool_timeout=10,
         hide_parameters=True,

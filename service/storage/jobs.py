@@ -88,9 +88,9 @@ def renew(connection: Connection, lease: Lease, seconds: float, progress: float)
     )
 
 
-def hand_back(connection: Connection, lease: Lease, delay: float) -> None:
-    """Through no fault of the job's, so the attempt does not count."""
-    retry = {"leased_until": now(connection) + delay, "attempts": jobs.c.attempts - 1}
+def hand_back(connection: Connection, lease: Lease, delay: float, counts: bool) -> None:
+    """To be tried again after `delay`. `counts` says whether this attempt does."""
+    retry = {"leased_until": now(connection) + delay, "attempts": lease.attempts - (not counts)}
     _change(connection, _held(lease), status="queued", progress=0, **retry)
 
 

@@ -88,7 +88,15 @@ def page(
 
 
 def remove(connection: Connection, reference: str) -> None:
-    model_id = resolve(connection, reference, lock=True).model_id
+    label = resolve(connection, reference, lock=True)
+    model_id, versions = label.model_id, select(func.count()).where(models.c.name == reference)
+    # Or a retry would delete a second version.
+    if reference == label.name and connection.execute(versions).scalar_one() > 1:
+        raise ConflictError(
+            "ambiguous_version",
+            f"{shown(reference)} has several versions. Name one, as in "
+            f"{reference}:{label.version}.",
+        )
     if pointing := connection.scalars(
         select(aliases.c.alias).where(aliases.c.model_id == model_id)
     ).all():

@@ -9,7 +9,7 @@ from service.datasets.contents import Contents, Part
 from service.errors import RidgelineError
 from service.formats.hints import Hints
 from service.formats.tensors import Tensor
-from service.runtime.capacity import Capacity
+from service.runtime.capacity import Capacity, Ticket
 from service.solver.penalized.active_set import active_set_path
 from service.solver.penalty import Penalty
 
@@ -29,11 +29,13 @@ def test_a_bug_is_a_500_that_does_not_quote_its_message():
 
 def test_memory_that_others_hold_is_free_once_they_end():
     capacity = Capacity(1, 0, 100 << 20)
-    with capacity.ticket(is_fit=False) as second:
-        with capacity.ticket(is_fit=False) as first:
-            first.claim(60 << 20)
-            assert refusal(second.claim, 60 << 20) == (503, "memory_busy")
-        second.claim(60 << 20)
+    first, second = Ticket(capacity), Ticket(capacity)
+    first.claim(60 << 20)
+    assert refusal(second.claim, 60 << 20) == (503, "memory_busy")
+    first.close()
+    second.claim(60 << 20)
+    assert refusal(second.claim, 60 << 20) == (413, "not_enough_memory")
+    capacity.stop()
 
 
 def test_a_solve_that_leaves_float64_is_refused():

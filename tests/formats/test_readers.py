@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from service.api.upload import MEDIA_TYPES
+from service.api.body.upload import MEDIA_TYPES
 from service.errors import RidgelineError
 from service.formats.files import recognize
 from service.formats.json.body import read_matrix

@@ -1,5 +1,6 @@
 """Jobs, overload, deadlines and shutdown."""
 
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -139,3 +140,14 @@ def test_different_kinds_of_fit_run_side_by_side(api):
         while not resampling.done():
             assert api.cv(X=X, y=y, degree=2, method="ols")["model"]
         assert resampling.result()["variance"] > 0
+
+
+def test_a_job_that_never_gets_its_memory_fails_in_the_end(servers):
+    script = (
+        "from service import cli; from service.jobs import runner\n"
+        "def fail(*_): raise MemoryError\n"
+        "runner.perform_upload, runner._RETRY_SECONDS = fail, 0.01; cli.main()"
+    )
+    api = servers(command=[sys.executable, "-c", script]).start().api
+    job = api.await_job(api.job("/fit", **QUICK))
+    assert (job["status"], job["attempts"]) == ("failed", MAX_ATTEMPTS)

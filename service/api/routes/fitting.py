@@ -5,13 +5,14 @@ from typing import Any
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from service.api import intake
+from service.api.body import intake
+from service.api.body.idempotency import key_reused, once
+from service.api.body.submission import open_upload, perform_upload
+from service.api.body.upload import JSON
 from service.api.context import context_of
-from service.api.idempotency import once
+from service.api.exchange import header
 from service.api.openapi import takes
-from service.api.replies import Answer, negotiate, respond
-from service.api.submission import open_upload, perform_upload
-from service.api.upload import JSON
+from service.api.replies import Answer, negotiate, prefers_async, respond
 from service.operations import jobs
 from service.operations.diagnose import chart
 from service.operations.dispatch import OPERATIONS
@@ -74,10 +75,8 @@ async def bias_variance(request: Request) -> Response:
 async def answer(request: Request, name: str, draws: bool = False) -> Answer:
     context = context_of(request)
     services, upload = context.services, intake.upload_of(request)
-    later = "respond-async" in intake.header(request, b"prefer").lower()
-    as_chart = (
-        draws and not later and negotiate(intake.header(request, b"accept"), [JSON, SVG]) == SVG
-    )
+    later = prefers_async(header(request, b"prefer"))
+    as_chart = draws and not later and negotiate(header(request, b"accept"), (JSON, SVG)) == SVG
 
     def now(record: Recorder | None) -> Committed:
         return commit(services, perform_upload(services, name, upload), record)
@@ -89,13 +88,16 @@ async def answer(request: Request, name: str, draws: bool = False) -> Answer:
         return jobs.submit(services, name, stored, upload.body, record)
 
     def act() -> Answer:
-        key, status = intake.header(request, b"idempotency-key"), 201 if name == "fit" else 200
-        found = once(services, key, name, upload, as_job if later else now, status)
+        found = once(request, name, upload, as_job if later else now, 201 if name == "fit" else 200)
+        if as_chart and found.status == 202:
+            raise key_reused()
         return Answer(200, chart(name, found.body), media_type=SVG) if as_chart else found
 
-    with services.capacity.ticket(is_fit=not later) as ticket:
-        upload.body = await intake.receive(request, ticket)
-        found = await intake.run(request, ticket, None if later else services.capacity.fits, act)
+    capacity = services.capacity
+    if not later:
+        capacity.check_place()  # A place is taken only once the body is in.
+    upload.body = await intake.receive(request)
+    found = await intake.run(request, capacity.batches if later else capacity.fits, act)
     if later:
         context.wake_jobs()
     return found

@@ -4,13 +4,13 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.concurrency import run_in_threadpool
 
-from service.api import intake
+from service.api.body import intake
+from service.api.body.submission import open_upload
 from service.api.context import AppServices
 from service.api.problems import problem_of
 from service.api.replies import html
 from service.api.routes.fitting import answer
 from service.api.routes.parameters import Offset
-from service.api.submission import open_upload
 from service.errors import RidgelineError
 from service.formats.hints import Hints
 from service.operations import models
@@ -47,9 +47,8 @@ async def columns_of_file(request: Request, services: AppServices) -> list[str]:
     def act() -> list[str]:
         return list(open_upload(upload, FileOptions, max_bytes)[1].table(Hints(max_bytes)).names)
 
-    with services.capacity.ticket(is_fit=False) as ticket:
-        upload.body = await intake.receive(request, ticket)
-        return await intake.run(request, ticket, None, act)
+    upload.body = await intake.receive(request)
+    return await intake.run(request, services.capacity.batches, act)
 
 
 def _page(services: Services, offset: int, error: str | None = None) -> str:

@@ -1,15 +1,15 @@
 """The routes of the Open Inference Protocol, version 2."""
 
 from fastapi import APIRouter, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from service import __version__
-from service.api import intake
+from service.api.body import intake
+from service.api.body.upload import JSON, Upload, unwrap_in_memory
 from service.api.context import AppServices, context_of
+from service.api.exchange import header
 from service.api.openapi import takes
 from service.api.routes.parameters import ModelName, VersionOrAlias
-from service.api.routes.predictions import is_light, is_small
-from service.api.upload import JSON, Upload, unwrap_in_memory
+from service.api.routes.predictions import is_light, is_small, loaded_model
 from service.operations import inference_protocol as protocol
 from service.schemas import v2
 
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 @router.get("")
 async def server_metadata() -> v2.V2Server:
     """The server's name and version."""
-    return v2.V2Server(name="ridgeline", version=__version__, extensions=[])
+    return v2.V2Server(name="ridgeline", version=__version__, extensions=["binary_tensor_data"])
 
 
 @router.get("/health/live")
@@ -81,24 +81,23 @@ async def infer_version(name: ModelName, version: VersionOrAlias, request: Reque
 
 async def _infer(request: Request, reference: str) -> Response:
     context = context_of(request)
-    services, registry = context.services, context.services.registry
-    loaded = registry.ready(reference) or await run_in_threadpool(registry.get, reference)
-    length = intake.header(request, b"inference-header-content-length")
+    services, loaded = context.services, await loaded_model(request, reference)
+    length = header(request, b"inference-header-content-length")
     json_length = (
         int(length) if length.isascii() and length.isdigit() and len(length) < 19 else None
     )
-    upload = Upload(JSON, intake.header(request, b"content-encoding"), [])
+    upload = Upload(JSON, header(request, b"content-encoding").lower(), [])
+    upload.check_format()
 
     def act() -> protocol.Inferred:
         body, _ = unwrap_in_memory(upload, services.settings.max_body_bytes)
         return protocol.infer(services, loaded, body, json_length)
 
-    with services.capacity.ticket(is_fit=False) as ticket:
-        upload.body = await intake.receive(request, ticket)
-        scored = (
-            act()
-            if is_small(upload) and is_light(loaded)
-            else await intake.run(request, ticket, None, act)
-        )
-    context.telemetry.predicted(scored.n_rows, scored.flag_counts)
-    return Response(scored.body, media_type=JSON)
+    upload.body = await intake.receive(request)
+    is_quick = is_small(upload) and is_light(loaded, upload)
+    found = act() if is_quick else await intake.run(request, services.capacity.batches, act)
+    context.telemetry.predicted(found.n_rows, found.flag_counts)
+    if not found.binary:
+        return Response(found.body, media_type=JSON)
+    headers = {"inference-header-content-length": str(len(found.body))}
+    return Response(found.body + found.binary, 200, headers, "application/octet-stream")

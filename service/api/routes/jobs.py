@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
+from service.api.body.upload import JSON
 from service.api.context import AppServices, context_of
 from service.api.routes.parameters import JobId
-from service.api.upload import JSON
 from service.operations import jobs
 from service.schemas.resources import Job
 

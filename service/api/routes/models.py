@@ -6,21 +6,22 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
-from service.api import intake
+from service.api.body import intake
+from service.api.body.idempotency import once
+from service.api.body.query import options_from_text
+from service.api.body.upload import JSON, unwrap_in_memory
 from service.api.context import AppServices
-from service.api.idempotency import once
 from service.api.openapi import takes
-from service.api.query import options_from_text
 from service.api.replies import html, respond
 from service.api.routes.parameters import (
     AliasName,
+    ExportFormat,
     Limit,
     ModelReference,
     NameQuery,
     Offset,
     OwnName,
 )
-from service.api.upload import JSON, unwrap_in_memory
 from service.formats.json import body as json_body
 from service.operations import models
 from service.operations.outcome import Committed, Recorder, as_json, commit
@@ -49,14 +50,9 @@ async def import_model(request: Request, services: AppServices, name: NameQuery 
         body, _ = unwrap_in_memory(upload, services.settings.max_body_bytes)
         return commit(services, models.import_model(body, options.name), record)
 
-    with services.capacity.ticket(is_fit=False) as ticket:
-        upload.body = await intake.receive(request, ticket)
-        key = intake.header(request, b"idempotency-key")
-        return respond(
-            await intake.run(
-                request, ticket, None, partial(once, services, key, "import", upload, act, 201)
-            )
-        )
+    upload.body = await intake.receive(request)
+    act_once = partial(once, request, "import", upload, act, 201)
+    return respond(await intake.run(request, services.capacity.batches, act_once))
 
 
 @router.get("/{model_id}", response_model=Model)
@@ -67,7 +63,7 @@ def read_model(model_id: ModelReference, services: AppServices) -> Response:
 
 @router.delete("/{model_id}", status_code=204)
 def delete_model(model_id: ModelReference, services: AppServices) -> None:
-    """Delete one model. A version that an alias points at is refused."""
+    """Delete one model. An aliased version is refused, and so is a bare name that has several."""
     models.delete(services, model_id)
 
 
@@ -78,7 +74,9 @@ def model_report(model_id: ModelReference, services: AppServices) -> Response:
 
 
 @router.get("/{model_id}/export", response_model=ModelExport)
-def export_model(model_id: ModelReference, services: AppServices) -> Response:
+def export_model(
+    model_id: ModelReference, services: AppServices, format: ExportFormat = "json"
+) -> Response:
     """The model as plain JSON, for POST /models/import."""
     return Response(models.export(services, model_id), media_type=JSON)
 
@@ -88,9 +86,7 @@ async def set_alias(
     name: OwnName, alias: AliasName, request: Request, services: AppServices
 ) -> Alias:
     """Point an alias at a version: a promotion or a rollback."""
-    fields = json_body.split_fields(
-        b"".join([piece async for piece in intake.pieces(request, 1024)])
-    )
+    fields = json_body.split_fields(await intake.receive(request, 1024))
     check_known(fields, AliasRequest)
     wanted = validate(AliasRequest, json_body.decode_fields(fields))
     return await run_in_threadpool(models.set_alias, services, name, alias, wanted.version)

@@ -1,6 +1,6 @@
 """Path and query parameters that several routes share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Path, Query
 
@@ -26,3 +26,4 @@ DatasetId = Annotated[str, Path(description="The id from POST /datasets.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most entries to return.")]
 Offset = Annotated[int, Query(ge=0, le=10**9, description="How many entries to skip.")]
 NameQuery = Annotated[str | None, Query(pattern=NAME_PATTERN, description="A model name.")]
+ExportFormat = Annotated[Literal["json"], Query(description="The form of the export.")]

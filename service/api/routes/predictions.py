@@ -1,19 +1,22 @@
 """The route that predicts."""
 
+import asyncio
 from contextlib import closing
+from functools import partial
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from service.api import intake
 from service.api.access import limited_key
+from service.api.body import intake
+from service.api.body.submission import open_upload
+from service.api.body.upload import ARROW, CSV, JSON, Upload
 from service.api.context import context_of
+from service.api.exchange import exchange_of, header
 from service.api.openapi import BINARY, takes
 from service.api.replies import negotiate
-from service.api.submission import open_upload
-from service.api.upload import ARROW, CSV, JSON, Upload
 from service.formats.payload import Payload
 from service.formats.scores import ReplyFormat
 from service.operations import predict as operation
@@ -25,7 +28,7 @@ from service.schemas.results import Prediction
 
 # Below this, predicting takes less time than handing the work to a thread would.
 _SMALL_BYTES = 8_192
-_SMALL_TERMS = 2_000
+_SMALL_TERMS, _SMALL_WORK = 2_000, 200_000
 _FORMATS: dict[str, ReplyFormat] = {JSON: "json", CSV: "csv", ARROW: "arrow"}
 
 router = APIRouter(tags=["Predict"])
@@ -41,29 +44,34 @@ async def predict(request: Request) -> Response:
     """Predict for each row of a table. `Accept` chooses JSON, CSV or Arrow for the reply."""
     context, upload = context_of(request), intake.upload_of(request)
     services = context.services
-    media_type = negotiate(intake.header(request, b"accept"), (JSON, CSV, ARROW))
+    media_type = negotiate(header(request, b"accept"), (JSON, CSV, ARROW))
 
     def opened() -> tuple[PredictOptions, Payload]:
         options, payload = open_upload(upload, PredictOptions, services.settings.max_body_bytes)
-        if options.dataset_id is not None and request.scope["ridgeline.predict_only"]:
+        if options.dataset_id is not None and exchange_of(request).predict_only:
             raise limited_key()
         return options, payload
 
-    def act() -> tuple[LoadedModel, operation.Scored]:
-        options, payload = opened()
+    def act(
+        options: PredictOptions | None, payload: Payload
+    ) -> tuple[LoadedModel, operation.Scored]:
+        if options is None:
+            options, payload = opened()
         loaded = services.registry.get(options.model_id)
         return loaded, operation.predict(services, loaded, options, payload, _FORMATS[media_type])
 
-    loaded = scored = None
-    with services.capacity.ticket(is_fit=False) as ticket:
-        upload.body = await intake.receive(request, ticket)
-        if is_small(upload):
-            options, payload = opened()
-            loaded = services.registry.ready(options.model_id)
-            if loaded and options.dataset_id is None and is_light(loaded):
-                scored = operation.predict(services, loaded, options, payload, _FORMATS[media_type])
-        if loaded is None or scored is None:
-            loaded, scored = await intake.run(request, ticket, None, act)
+    upload.body = await intake.receive(request)
+    options, payload = opened() if is_small(upload) else (None, Payload())
+    if (
+        options
+        and options.dataset_id is None
+        and is_light(loaded := await loaded_model(request, options.model_id), upload)
+    ):
+        scored = operation.predict(services, loaded, options, payload, _FORMATS[media_type])
+    else:
+        loaded, scored = await intake.run(
+            request, services.capacity.batches, partial(act, options, payload)
+        )
     context.telemetry.predicted(scored.n_rows, scored.flag_counts)
     label = loaded.label
     headers = {"ridgeline-model": f"{label.name}:{label.version}" if label.name else label.model_id}
@@ -96,5 +104,17 @@ def is_small(upload: Upload) -> bool:
     )
 
 
-def is_light(loaded: LoadedModel) -> bool:
-    return len(loaded.predictor.model.slopes) <= _SMALL_TERMS
+def is_light(loaded: LoadedModel, upload: Upload) -> bool:
+    """Whether so small a body cannot make much work for this model."""
+    model = loaded.predictor.model
+    terms_a_byte = len(model.slopes) / len(model.feature_names)
+    return len(model.slopes) <= _SMALL_TERMS and len(upload.body) * terms_a_byte <= _SMALL_WORK
+
+
+async def loaded_model(request: Request, reference: str) -> LoadedModel:
+    services = context_of(request).services
+    if loaded := services.registry.ready(reference):
+        return loaded
+    return await asyncio.wrap_future(
+        services.capacity.light.submit(services.registry.get, reference)
+    )

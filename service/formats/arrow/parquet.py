@@ -1,6 +1,6 @@
 """Parquet."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,6 +11,8 @@ from service.limits import body_too_large, check_shape
 from service.runtime.work import claim_memory
 
 MAGIC = b"PAR1"
+
+_USUAL_PAGES = 1 << 20
 
 
 def open_parquet(file: pa.NativeFile, buffer_size: int = 0) -> pq.ParquetFile:
@@ -39,12 +41,31 @@ def parquet_batches(body: pa.Buffer, hints: Hints, whole: bool) -> Iterator[pa.T
         sizes = [group.total_byte_size for group in groups]
         if sum(sizes) > hints.max_bytes:
             raise body_too_large(hints.max_bytes)
-        claim_memory(sum(sizes) + 10 * n_rows * width if whole else 2 * max(sizes, default=0))
+        claim_memory(
+            page_bytes(file, range(len(groups))) + whole * (sum(sizes) + 12 * n_rows * width)
+        )
         if whole or not n_rows:
             flat, nested = _flat_and_nested(file, None)
             yield _with_nested(file.read(flat), nested)
         else:
             yield from row_groups(file, None, None, batch_height(width))
+
+
+def page_bytes(file: pq.ParquetFile, groups: Iterable[int]) -> int:
+    """What decoding holds at once. Pages are small, unless a group was made to expand hugely."""
+    held = 0
+    for group in map(file.metadata.row_group, groups):
+        size = group.total_byte_size
+        if size > _USUAL_PAGES:
+            chunks = list(map(group.column, range(group.num_columns)))
+            size = sum(
+                chunk.total_uncompressed_size
+                if chunk.total_uncompressed_size > 20 * chunk.total_compressed_size
+                else min(chunk.total_uncompressed_size, _USUAL_PAGES)
+                for chunk in chunks
+            )
+        held = max(held, 2 * size)
+    return held
 
 
 def row_groups(

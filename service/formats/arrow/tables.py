@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from service.columns.cells import as_mask
-from service.errors import UnreadableError
+from service.errors import UnavailableError, UnreadableError
 from service.formats.header import named_columns
 from service.formats.hints import Hints
 from service.limits import check_shape
@@ -164,7 +164,15 @@ def reading(what: str) -> Iterator[None]:
     except (pa.ArrowException, OSError, EOFError, UnicodeError, struct.error) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
+        if "AWS Error" in str(error):
+            raise store_unavailable() from None
         raise UnreadableError(
             "unreadable_file",
             f"{what} cannot be read: it is damaged, cut short or in another format.",
         ) from None
+
+
+def store_unavailable() -> UnavailableError:
+    return UnavailableError(
+        "storage_unavailable", "The object store refused or did not answer. Try again shortly."
+    )

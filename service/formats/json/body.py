@@ -20,7 +20,7 @@ from service.formats.json.matrix import find_matrix, quick_rows
 from service.formats.lists import table_of_lists
 from service.limits import check_shape
 from service.runtime.threads import parallel_map
-from service.runtime.work import checkpoint, claim_memory
+from service.runtime.work import checkpoint, claim_memory, memory_scope
 from service.table import Table
 
 _PIECE_BYTES = 1 << 18
@@ -56,8 +56,16 @@ def split_fields(body: bytes) -> dict[str, msgspec.Raw]:
 
 def decode_field(name: str, raw: msgspec.Raw) -> Any:
     if len(raw) > _PIECE_BYTES:
-        claim_memory(16 * len(raw))
+        claim_memory(2 * python_size(raw))  # Validation makes a copy.
     return _decoded(_anything, raw, name)
+
+
+def python_size(text: bytes | msgspec.Raw) -> int:
+    """At most what this JSON takes as Python objects."""
+    if len(text) <= _PIECE_BYTES:
+        return 30 * len(text)
+    values, lists, objects, quotes = (count_byte(text, mark) for mark in ',[{"')
+    return 2 * len(text) + 40 * values + 70 * lists + 200 * objects + 30 * quotes
 
 
 def decode_fields(fields: dict[str, msgspec.Raw]) -> dict[str, Any]:
@@ -101,6 +109,8 @@ def read_matrix(
 def _rows_of(
     piece: bytes | msgspec.Raw, start: int, names: Sequence[str] | None, width: int | None = None
 ) -> Floats:
+    if len(piece) > 2 * _PIECE_BYTES:
+        claim_memory(python_size(piece))
     rows = _decoded(_rows, piece, "X", start, names)
     if width is None:
         width = len(rows[0]) if rows else 0
@@ -117,9 +127,8 @@ def _rows_of(
 
 def read_data(data: msgspec.Raw, hints: Hints) -> Table:
     """A list of records, or an object of columns."""
-    if len(data) > _PIECE_BYTES:
-        claim_memory(8 * len(data))
     if bytes(memoryview(data)[:1]) == b"{":
+        claim_memory(python_size(data))
         fields = _decoded(_fields, data, "data")
         check_shape(0, len(fields))
         columns = {
@@ -128,10 +137,19 @@ def read_data(data: msgspec.Raw, hints: Hints) -> Table:
         return table_of_lists(columns, len(next(iter(columns.values()), ())), hints)
     columns, n_rows = {}, 0
     for piece in _record_pieces(data):
-        records = _decoded(_records, piece, "data", n_rows)
+        with memory_scope():
+            claim_memory(python_size(piece))
+            records = _decoded(_records, piece, "data", n_rows)
         layouts = dict.fromkeys(map(tuple, records))
         names = dict.fromkeys(name for layout in layouts for name in layout)
         check_shape(n_rows + len(records), len(names.keys() | columns.keys()), hints.max_cells)
+        # The values, and their places in the columns.
+        claim_memory(
+            40 * sum(map(len, records))
+            + 2 * len(piece)
+            + 10
+            * ((n_rows + len(records)) * len(names.keys() | columns.keys()) - n_rows * len(columns))
+        )
         columns.update({name: [None] * n_rows for name in names if name not in columns})
         alike = (
             dict(zip(names, zip(*map(dict.values, records), strict=True), strict=True))
@@ -148,6 +166,8 @@ def _record_pieces(data: msgspec.Raw) -> Iterator[bytes | msgspec.Raw]:
     if len(data) <= _PIECE_BYTES:
         yield data
         return
+    # A comma with no colon to match it stands between records.
+    claim_memory(80 * max(count_byte(data, "{"), count_byte(data, ",") - count_byte(data, ":")))
     items = _decoded(_items, data, "data")
     for start in range(0, len(items), _PIECE_RECORDS):
         checkpoint()
@@ -175,7 +195,7 @@ def _check_row_length(size: int) -> None:
 
 
 def _targets(y: msgspec.Raw, n_rows: int) -> Floats:
-    claim_memory(16 * len(y))
+    claim_memory(python_size(y))
     targets = _decoded(_numbers, y, "y", column="y")
     if len(targets) != n_rows:
         raise InvalidError(

@@ -10,6 +10,7 @@ from service.features.encoder import Encoder
 from service.regression.data.role_columns import RoleColumns
 from service.regression.data.splits import FoldRange, Splits
 from service.runtime.kernels import INDEX, INT, kernel
+from service.runtime.work import claim_memory, memory_scope
 from service.solver.rows import Rows
 from service.table import Table
 
@@ -76,6 +77,9 @@ class Batch:
         return np.concatenate([before, self.order[starts[folds.skip + 1] : starts[folds.stop]]])
 
     def rows(self, encoder: Encoder, index: Ints, exact: bool = False) -> Rows:
+        if not encoder.is_linear or self.values.may_have_gaps:
+            with memory_scope():  # Encoding copies the terms a few times, briefly.
+                claim_memory(8 * len(index) * encoder.n_dense * (6 if exact else 3))
         return encoder.encode(self.values, index, self.y[index], self.weights[index], exact)
 
     def rows_in(self, folds: FoldRange, encoder: Encoder) -> Rows:

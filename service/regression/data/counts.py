@@ -8,6 +8,7 @@ import numpy as np
 from service.arrays import Floats, Ints
 from service.regression.data.copies import Repeats, row_hashes
 from service.regression.data.role_columns import RoleColumns, check_group_count
+from service.runtime.work import claim_memory
 from service.table import Table
 
 # Past this many distinct times, neighbours share a bucket, and cuts fall between buckets.
@@ -71,6 +72,7 @@ class RowCounts:
             {table.first_row: int(np.count_nonzero(kept))}, int(np.count_nonzero(y != y)), targets
         )
         if spec.time_column is not None:
+            claim_memory(40 * table.n_rows)
             times = roles.times(table, kept)
             earlier = times if spec.test_from is None else times[times < roles.cutoff()]
             counts.times, counts.after_cutoff = TimeCounts.of(earlier), len(times) - len(earlier)

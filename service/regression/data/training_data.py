@@ -21,7 +21,8 @@ from service.regression.data.roles import assign_roles
 from service.regression.data.splits import Splits
 from service.regression.spec import FitSpec, FoldSpec
 from service.runtime.caching import cached_property
-from service.table import Source, Table
+from service.runtime.work import claim_memory
+from service.table import BYTES_A_ROW, Source, Table
 
 Result = TypeVar("Result")
 
@@ -51,6 +52,8 @@ class TrainingData:
         _check_lengths(
             source.n_rows, weights=spec.weights, fold_ids=fold_spec.fold_ids if fold_spec else None
         )
+        if isinstance(source, Table):
+            claim_memory(BYTES_A_ROW * source.n_rows)
         features, missing_words = spec.features or [], spec.conventions.missing_words
         measured = (spec.target, spec.weight_column, spec.truth_column, spec.time_column)
         names = [*features, *(name for name in measured if name is not None)]
@@ -61,6 +64,7 @@ class TrainingData:
         counts = source.reduce(
             roles.names, partial(RowCounts.of, roles, source.n_rows), RowCounts.merged
         )
+        claim_memory(300 * len(counts.groups or ()))
         columns, identifiers = _feature_columns(features, readings, missing_words, were_named)
         inspector = Inspector(source, roles, columns, identifiers)
         inspector.refuse_totals()
@@ -89,6 +93,7 @@ class TrainingData:
         """Hold every row in memory from now on."""
         if self.batch is None:
             table = self.source.load(self.names, reason)
+            claim_memory(BYTES_A_ROW * table.n_rows)
             self._hold(ReadBatch.of(self.splits.roles, self.columns, table))
         return self.in_memory
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from service.arrays import Floats, Ints
 from service.runtime.kernels import FLOAT, MATRIX, OUT_MATRIX, VECTOR, kernel
+from service.runtime.work import checkpoint
 from service.solver.linalg import blas, cholesky
 from service.solver.penalty import ROUNDING, TOLERANCE, Path, Penalty, not_converged, violation
 
@@ -22,6 +23,8 @@ _DEPENDENT = 1e-9
 _LEAST_PIVOT = 1e-15
 # The kernel aims this far inside the tolerance, so that an independent check agrees.
 _MARGIN = 1 / 32
+# Alphas times terms³: a few tenths of a second at worst.
+_STRETCH_WORK = 2 * 10**10
 
 
 class _State(NamedTuple):
@@ -45,12 +48,19 @@ def active_set_path(
 ) -> Path:
     size = len(xty)
     coefficients, lower = np.empty((len(alphas), size)), np.empty((size, size))
-    residuals, solved = _descend(
-        gram, xty, penalty.l1, penalty.l2, penalty.signs, penalty.kkt_scale,
-        alphas, start, y_scale, lower, coefficients,
-    )  # fmt: skip
-    if solved < len(alphas):
-        raise not_converged(alphas[solved])
+    residuals = np.empty(len(alphas))
+    # A kernel cannot be stopped, so a long path is taken in stretches.
+    stretch = max(10, _STRETCH_WORK // (1 + size**3))
+    for first in range(0, len(alphas), stretch):
+        checkpoint()
+        steps = slice(first, first + stretch)
+        residuals[steps], solved = _descend(
+            gram, xty, penalty.l1, penalty.l2, penalty.signs, penalty.kkt_scale,
+            alphas[steps], coefficients[first - 1] if first else start, y_scale, lower,
+            coefficients[steps],
+        )  # fmt: skip
+        if solved < len(alphas[steps]):
+            raise not_converged(alphas[first + solved])
     return Path(np.arange(size), coefficients, residuals)
 
 

@@ -26,7 +26,6 @@ def dual_newton_path(
     coefficients = np.empty((len(alphas), len(terms)))
     residual = earlier = y - z @ start
     for step, alpha in enumerate(alphas):
-        checkpoint()
         l1, l2, b = alpha * penalty.l1, alpha * penalty.l2, coefficients[step]
         if step >= 2:  # Carry on in the direction that the residual has been moving.
             ahead = (alpha - alphas[step - 1]) / (alphas[step - 1] - alphas[step - 2])
@@ -36,6 +35,7 @@ def dual_newton_path(
         gradient = by_term @ residual
         signs = np.sign(gradient) * (penalty.pull(gradient) > l1)
         for _ in range(_MAX_STEPS):
+            checkpoint()
             if len(changed := np.flatnonzero(active != (signs != 0))):
                 active[changed] ^= True
                 rows = by_term[changed]

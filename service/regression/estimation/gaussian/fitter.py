@@ -77,7 +77,7 @@ class GaussianFitter(Fitter):
 
     def score_folds(self, grids: Mapping[Estimator, Floats]) -> dict[Estimator, Curve]:
         data, d = self.data, self.design.encoder.n_terms
-        claim_memory(8 * sum(map(len, grids.values())) * (2 * len(data.subsample.order) + 8 * d))
+        claim_memory(8 * sum(map(len, grids.values())) * (3 * len(data.subsample.order) + 8 * d))
         shortcuts = {each: shortcut_residuals(self._full, each, grids[each]) for each in grids}
         refits = _refits(shortcuts, data.test_folds)
         fitted: dict[Estimator, tuple[Path, Floats]] = {}

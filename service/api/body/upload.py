@@ -11,7 +11,7 @@ import msgspec
 from python_multipart.multipart import parse_options_header
 
 from service.errors import UnsupportedFormatError, shown
-from service.formats.envelope import GZIP_MAGIC, Form, blocks, gunzipped
+from service.formats.envelope import GZIP_MAGIC, Form, blocks, inflated
 from service.formats.files import Format, recognize
 from service.runtime.work import claim_memory
 
@@ -46,14 +46,14 @@ class Upload(msgspec.Struct):
     def check_format(self) -> None:
         if self.media_type not in (JSON, FORM):
             format_of(self.media_type)
-        if self.content_encoding not in ("", "identity", "gzip", "x-gzip"):
+        if self.content_encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
             raise UnsupportedFormatError(
-                "unsupported_encoding", "The only Content-Encoding is gzip."
+                "unsupported_encoding", "Content-Encoding must be gzip or deflate."
             )
 
     @property
     def is_compressed(self) -> bool:
-        return "gzip" in self.content_encoding
+        return self.content_encoding not in ("", "identity")
 
 
 def format_of(media_type: str) -> Format:
@@ -95,7 +95,7 @@ def unwrap(
 
 
 def unwrap_in_memory(upload: Upload, max_bytes: int) -> tuple[bytes, Unwrapped]:
-    found = unwrap(upload, BytesIO(upload.body), _ClaimedBuffer, max_bytes)
+    found = unwrap(upload, BytesIO(upload.body), ClaimedBuffer, max_bytes)
     return cast("BytesIO", found.file).getvalue(), found
 
 
@@ -113,7 +113,7 @@ def _charset(content_type: str) -> str | None:
     )
 
 
-class _ClaimedBuffer(BytesIO):
+class ClaimedBuffer(BytesIO):
     def write(self, data: Any) -> int:
         claim_memory(len(data))
         return super().write(data)
@@ -121,7 +121,7 @@ class _ClaimedBuffer(BytesIO):
 
 def _inflated(packed: BinaryIO, plain: BinaryIO, max_bytes: int) -> BinaryIO:
     packed.seek(0)
-    for block in gunzipped(packed, max_bytes):
+    for block in inflated(packed, max_bytes):
         plain.write(block)
     packed.truncate(0)
     return plain

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from service.api.query import Options, options_from_text, values_from_text
-from service.api.upload import Upload, unwrap_in_memory
+from service.api.body.query import Options, options_from_text, values_from_text
+from service.api.body.upload import Upload, unwrap_in_memory
 from service.formats.json import body as json_body
 from service.formats.payload import Payload
 from service.operations.dispatch import OPERATIONS, perform

@@ -1,0 +1,92 @@
+"""Making a retried request safe: the first reply is stored with its effect, and given again."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from io import BytesIO
+from typing import BinaryIO
+
+import msgspec
+from fastapi import Request
+from sqlalchemy import Connection
+
+from service.api.body.upload import FORM, Upload
+from service.api.context import context_of
+from service.api.exchange import header
+from service.api.replies import Answer
+from service.errors import InvalidError
+from service.formats.envelope import blocks
+from service.operations.outcome import Committed, Recorder
+from service.storage import receipts
+from service.storage.receipts import Receipt
+
+
+class _AlreadyAnsweredError(Exception):
+    """A twin request committed first. Raised to roll this one back."""
+
+
+def once(
+    request: Request,
+    route: str,
+    upload: Upload,
+    act: Callable[[Recorder | None], Committed],
+    status: int,
+    body: BinaryIO | None = None,
+) -> Answer:
+    """Run `act`, whose success has this status, unless the request's key was answered before.
+
+    `body` is a file that holds the body, if the upload does not.
+    """
+    if not (key := header(request, b"idempotency-key")):
+        return Answer.of(act(None), status)
+    services, key = context_of(request).services, sha256(key.encode()).hexdigest()
+    fingerprint = _fingerprint(route, upload, body or BytesIO(upload.body))
+
+    def record(connection: Connection, committed: Committed) -> None:
+        answer = Answer.of(committed, status)
+        if not receipts.add(
+            connection, key, Receipt(fingerprint, answer.status, answer.location, answer.body)
+        ):
+            raise _AlreadyAnsweredError
+
+    while True:
+        with services.database.reading() as connection:
+            receipt = receipts.find(connection, key)
+        if receipt is not None:
+            break
+        try:
+            return Answer.of(act(record), status)
+        except _AlreadyAnsweredError:
+            continue
+    if receipt.fingerprint != fingerprint:
+        raise key_reused()
+    return Answer(receipt.status, receipt.body, receipt.location)
+
+
+def key_reused() -> InvalidError:
+    return InvalidError(
+        "idempotency_key_reused",
+        "That Idempotency-Key was used for a different request. Use a new one.",
+    )
+
+
+def _fingerprint(route: str, upload: Upload, body: BinaryIO) -> str:
+    digest, boundary, rest = (
+        sha256(msgspec.json.encode([route, upload.media_type, upload.query])),
+        b"",
+        b"",
+    )
+    body.seek(0)
+    if upload.is_compressed:
+        body.seek(
+            10 * ("gzip" in upload.content_encoding)
+        )  # Its header holds the time of compression.
+    elif upload.media_type == FORM:
+        boundary = body.readline(100).removesuffix(b"\r\n")
+        body.seek(0)
+    for block in blocks(body):
+        # Clients pick a new boundary each time. The end of a block may hold part of one.
+        rest = (rest + block).replace(boundary, b"") if boundary else block
+        digest.update(rest[: -len(boundary) or None])
+        rest = rest[-len(boundary) :] if boundary else b""
+    digest.update(rest)
+    return digest.hexdigest()
