@@ -104,7 +104,8 @@ class JobRunner:
             return self._fail(lease, problem(503, "job_crashed", detail))
         try:
             with closing(Ticket(self._services.capacity)) as ticket:
-                self._perform(lease, work, ticket)
+                work.claim_memory = ticket.claim
+                work.run(lambda: self._perform(lease))
         except Exception as error:
             found = problem_of(error)
             # A failure that may pass is retried a few times. Waiting for one's turn is no failure.
@@ -119,21 +120,18 @@ class JobRunner:
                 jobs.hand_back(connection, lease, delay, counts=may_pass)
         return None
 
-    def _perform(self, lease: Lease, work: Work, ticket: Ticket) -> None:
+    def _perform(self, lease: Lease) -> None:
         def record(connection: Connection, committed: Committed) -> None:
             if not jobs.finish(connection, lease, "succeeded", committed.body):
                 raise StoppedError(
                     "cancelled", "The job was cancelled, or has passed to another worker."
                 )
 
-        work.claim_memory = ticket.claim
-        with work.running():
-            upload = msgspec.json.decode(lease.request, type=Upload)
-            body = ClaimedBuffer()
-            for piece in blobs.pieces(self._database, lease.id):
-                body.write(piece)
-            upload.body = body.getvalue()
-            commit(self._services, perform_upload(self._services, lease.operation, upload), record)
+        upload, body = msgspec.json.decode(lease.request, type=Upload), ClaimedBuffer()
+        for piece in blobs.pieces(self._database, lease.id):
+            body.write(piece)
+        upload.body = body.getvalue()
+        commit(self._services, perform_upload(self._services, lease.operation, upload), record)
 
     def _fail(self, lease: Lease, error: Problem) -> None:
         with self._database.writing() as connection:

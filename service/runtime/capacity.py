@@ -1,20 +1,20 @@
 """Bounds on the fits that run and wait, and on the memory that requests hold."""
 
-import ctypes
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from service.errors import BusyError, TooLargeError, UnavailableError
+from service.runtime.heap import return_freed_memory
 from service.runtime.threads import give_way
 
 # Predictions mostly wait for the core threads, so many can be under way at once.
 _PREDICTION_THREADS, _LIGHT_THREADS = 64, 8
 # Past this a body counts as large.
 _SMALL_BODY = 1 << 20
+# Claims are estimates, and leave out small temporaries and what the allocator wastes.
+_MARGIN = 1.25
 
 
 class Capacity:
@@ -25,6 +25,8 @@ class Capacity:
         self.light = ThreadPoolExecutor(_LIGHT_THREADS, "ridgeline-light")
         self.slots, self.places, self.memory = running_fits, running_fits + waiting_fits, memory
         self.admitted = self.held = 0
+        # What requests have given back since it was last returned to the system.
+        self.freed = 0
         # The bytes of each large body, oldest first.
         self.bodies: dict[Ticket, int] = {}
         self.lock = threading.Lock()
@@ -52,6 +54,16 @@ class Capacity:
                 f"{self.memory >> 20:,} MB. Use fewer rows or terms, or stream a dataset.",
             )
 
+    def forget(self, ticket: "Ticket") -> None:
+        with self.lock:
+            self.bodies.pop(ticket, None)
+            self.freed += ticket.peak
+            if self.freed < self.memory / 16:
+                return
+            self.freed = 0
+        with suppress(RuntimeError):  # The service is stopping.
+            self.light.submit(return_freed_memory)
+
     def stop(self) -> None:
         for threads in (self.fits, self.batches, self.light):
             threads.shutdown(wait=False, cancel_futures=True)
@@ -71,7 +83,7 @@ class Ticket:
 
         `must` only counts them.
         """
-        capacity = self.capacity
+        capacity, size = self.capacity, int(size * _MARGIN)
         with capacity.lock:
             if size > 0 and not must:
                 capacity.check_size(self.held + size)
@@ -99,19 +111,8 @@ class Ticket:
     def close(self) -> None:
         if self.peak:
             self.claim(-self.held)
-            with self.capacity.lock:
-                self.capacity.bodies.pop(self, None)
-            if self.peak > self.capacity.memory / 8:
-                with suppress(RuntimeError):  # The service is stopping.
-                    self.capacity.light.submit(return_freed_memory)
+            self.capacity.forget(self)
             self.peak = self.body = 0
-
-
-def return_freed_memory() -> None:
-    """Each allocator keeps what it has freed for itself, where the others cannot reuse it."""
-    pa.default_memory_pool().release_unused()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def _busy() -> UnavailableError:

@@ -22,6 +22,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES = usable_cores()
+# How far `parallel_map` works ahead of its caller.
+IN_FLIGHT = 2 * CORES
 
 _thread = threading.local()
 
@@ -71,7 +73,7 @@ def parallel_map(
         for item in items:
             checkpoint()
             pending.append(_pool().submit(copy_context().run, as_task, function, item))
-            if len(pending) > 2 * CORES:
+            if len(pending) > IN_FLIGHT:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

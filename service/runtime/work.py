@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
-from service.errors import StoppedError
+from service.errors import RidgelineError, StoppedError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,12 +25,15 @@ class Work:
     # Set once the result is being stored, after which it is too late to stop.
     is_storing: bool = False
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def run(self, act: Callable[[], Result]) -> Result:
         token = _current.set(self)
         try:
             checkpoint()
-            yield
+            return act()
+        except RidgelineError as error:
+            # Its frames would keep the work's arrays until the next collection of garbage.
+            error.__traceback__ = error.__context__ = error.__cause__ = None
+            raise
         finally:
             _current.reset(token)
 

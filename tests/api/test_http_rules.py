@@ -95,6 +95,6 @@ def test_an_unknown_export_format_is_refused(api, line):
 def test_a_jobs_key_asked_again_for_a_picture(api):
     table = {"X": [[at] for at in range(40)], "y": [at % 7 for at in range(40)]}
     key = {"idempotency-key": "curve"}
-    job = api.ask("/learning-curve", headers=key | {"prefer": "respond-async"}, **table)
+    api.ask("/learning-curve", headers=key | {"prefer": "respond-async"}, **table)
     again = api.send_table("/learning-curve", headers=key | {"accept": "image/svg+xml"}, **table)
-    assert (again.status_code, again.json()["job_id"]) == (202, job["job_id"])
+    assert problem(again, 422)["code"] == "idempotency_key_reused"

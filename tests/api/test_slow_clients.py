@@ -74,7 +74,8 @@ def test_a_trickle_is_cut_off_and_a_slow_line_is_not(strict, connect):
         slow.sendall(body[at : at + step])
         with suppress(ConnectionError):
             trickle.sendall(b" ")
-    assert is_readable(trickle) and read_to_the_end(trickle) == 0
+    assert is_readable(trickle)
+    assert read_to_the_end(trickle) == 0
     assert slow.recv(12) == b"HTTP/1.1 201"
 
 
@@ -106,7 +107,7 @@ def test_one_row_does_not_wait_for_large_predictions(server, connect):
 
 
 def test_waiting_clients_that_leave_free_their_places(strict, connect):
-    body = json.dumps(plain(ENDLESS | {"degree": 2})).encode()
+    body = json.dumps(plain(ENDLESS)).encode()
     running = connect(strict, "/cv", body), connect(strict, "/cv", body)
     waiting = [connect(strict, "/cv", body) for _ in range(64)]
     eventually(lambda: strict.api.post("/fit", json={}, timeout=10).status_code == 429)

@@ -25,7 +25,7 @@ def repeated(n, **more):
 
 
 def long_text(n):
-    words = pa.array(["a" * 20_000, "b" * 20_000])
+    words = pa.array(["a" * 900, "b" * 900])
     return pa.DictionaryArray.from_arrays(np.arange(n, dtype=np.int32) % 2, words)
 
 
@@ -77,25 +77,22 @@ def wide(n, d):
 _TABLES = {
     "parquet": lambda: parquet(repeated(10_000_000)),
     "parquet that fits": lambda: parquet(repeated(1_500_000)),
-    "parquet of long text": lambda: parquet(repeated(100_000, z=long_text(100_000))),
+    "parquet of long text": lambda: parquet(repeated(1_000_000, z=long_text(1_000_000))),
     "arrow of nulls": lambda: arrow(pa.table(dict.fromkeys("xy", pa.nulls(13_000_000)))),
-    "arrow in zstd": lambda: arrow(
-        repeated(15_000_000).cast(pa.schema(dict.fromkeys("xy", pa.float64()))), "zstd"
-    ),
-    "arrow of long text": lambda: arrow(repeated(100_000, z=long_text(100_000)), "zstd"),
+    "arrow in zstd": lambda: arrow(repeated(30_000_000), "zstd"),
+    "arrow of long text": lambda: arrow(repeated(1_000_000, z=long_text(1_000_000)), "zstd"),
     "csv": lambda: zipped(CSV, "x,y\n", "{x},{y}\n", 15_000_000),
     "csv that fits": lambda: zipped(CSV, "x,y\n", "{x},{y}\n", 1_500_000),
     "csv of text": lambda: zipped(CSV, "x;y;z\n", "{x},5;{y};é{x}\n", 5_000_000),
     "csv of many columns": lambda: wide(2_000, 20_000),
     "csv of blank lines": lambda: zipped(CSV, "x,y\n", "{x},{y}" + "\n" * 10_000, 8_000),
-    "json records": lambda: zipped(
-        JSON, '{"records":[', '{{"x":{x},"y":{y}}}', 4_000_000, "]}", ","
-    ),
-    "json matrix": lambda: zipped(JSON, '{"X":[', "[{x}]", 15_000_000, "]}", ","),
-    "json of text": lambda: zipped(JSON, '{"columns":{"x":[', '"a{x}"', 10_000_000, "]}}", ","),
+    "json records": lambda: zipped(JSON, '{"data":[', '{{"x":{x},"y":{y}}}', 4_000_000, "]}", ","),
+    "json matrix": lambda: zipped(JSON, '{"X":[', "[{x}]", 15_000_000, '],"y":[1]}', ","),
+    "json of text": lambda: zipped(JSON, '{"data":{"x":[', '"a{x}"', 10_000_000, "]}}", ","),
     "json of nothing": lambda: zipped(JSON, '{"X":[', "[]", 20_000_000, "]}", ","),
     "json of options": lambda: zipped(JSON, '{"exclude":[', '"a{x}"', 10_000_000, "]}", ","),
     "xlsx": lambda: workbook(sheet_rows(2_000_000)),
+    "xlsx that fits": lambda: workbook(sheet_rows(200_000)),
     "xlsx of one far cell": lambda: workbook(
         sheet_rows(10) + '<row r="1000000"><c r="Z1000000"><v>1</v></c></row>'
     ),

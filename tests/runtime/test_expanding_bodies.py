@@ -35,8 +35,8 @@ SMALL_TABLES = {
         20,
         {"degree": 3, "method": "elastic_net", "folds": "loo", "n_alphas": 1000} | PRODUCTS,
     ),
-    "long paths": (1500, 40, {"degree": 2, "method": "lasso", "n_alphas": 1000} | PRODUCTS),
-    "many folds": (2000, 40, {"degree": 2, "method": "ridge", "folds": 1000} | PRODUCTS),
+    "long paths": (1500, 20, {"degree": 2, "method": "lasso", "n_alphas": 1000} | PRODUCTS),
+    "many folds": (2000, 18, {"degree": 2, "method": "ridge", "folds": 1000} | PRODUCTS),
 }
 
 
@@ -45,7 +45,7 @@ def limited(tmp_path_factory):
     limits = dict.fromkeys(["fit_timeout_seconds", "job_timeout_seconds"], DEADLINE)
     with Server(tmp_path_factory.mktemp("limited"), max_memory_bytes=LIMIT, **limits) as server:
         server.api.fit(
-            records=[{"x": x, "y": y} for x, y in expanding.PERIOD], target="y", name="line"
+            data=[{"x": x, "y": y} for x, y in expanding.PERIOD], target="y", name="line"
         )
         server.at_start = memory(server, "VmRSS")
         yield server
@@ -79,7 +79,11 @@ def assert_bounded(server, route, request, leaves=True):
             if not reply.is_success:
                 text = reply.read().decode()
                 assert reply.status_code in (413, 422) or "deadline_exceeded" in text, text
-            print(reply.status_code, took, reply.is_success or text[:200])
+            print(
+                reply.status_code,
+                round(took, 1),
+                "" if reply.is_success else "".join(re.findall('"code":"(\\w+)', text)),
+            )
     if leaves and took > 1:
         with within_limits(server, 0.5), suppress(httpx.ReadTimeout):
             server.api.post(route, timeout=httpx.Timeout(30, read=0.5), **request)
@@ -132,7 +136,8 @@ def test_other_json_that_expands(limited, route):
 
 @pytest.mark.parametrize("route", ["/", "/columns"])
 def test_a_file_that_expands_on_the_page(limited, route):
-    assert_bounded(limited, route, sent(*expanding.table("form"), target="y"))
+    options = {"target": "y"} if route == "/" else {}
+    assert_bounded(limited, route, sent(*expanding.table("form"), **options))
 
 
 def test_a_job_is_held_to_the_same_limits(limited):

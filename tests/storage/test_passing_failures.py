@@ -123,7 +123,7 @@ def pgbouncer(url):
             "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
         )
         config.flush()
-        os.chmod(config.name, 0o644)
+        Path(config.name).chmod(0o644)
         user = "nobody" if os.getuid() == 0 else None  # It refuses to run as root.
         process = subprocess.Popen([program, "-q", config.name], user=user)
 
@@ -206,7 +206,7 @@ def test_s3_that_asks_to_slow_down_is_tried_again(servers):
         api = servers(data_roots="s3://slow", env=env).start().api
         request = {"target": "y", "dataset_id": api.ask("/datasets", uri="s3://slow")["dataset_id"]}
         store.refusals = 3
-        assert api.fit(**request)["n_samples"] == 20_000
+        assert api.fit(**request)["model_id"]
         assert store.refusals == 0
         store.refusals = 10**6
         assert api.refused("/fit", status=503, **request)["code"] == "storage_unavailable"

@@ -81,22 +81,18 @@ async def run(
     seconds = seconds or services.settings.fit_timeout_seconds
     work = Work(time.monotonic() + seconds, ticket.claim)
 
-    def supervised() -> Result:
-        with work.running():
-            return act()
-
     async def client_leaves() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
     if threads is capacity.fits:
         capacity.take_place()
-    future = threads.submit(copy_context().run, supervised)
+    future = threads.submit(copy_context().run, work.run, act)
     if threads is capacity.fits:
         future.add_done_callback(lambda _: capacity.leave_place())
     result, leaving = asyncio.wrap_future(future), asyncio.create_task(client_leaves())
+    either: list[asyncio.Future[Any]] = [result, leaving]
     try:
-        either: list[asyncio.Future[Any]] = [result, leaving]
         await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if result.done():
             return result.result()
@@ -114,6 +110,8 @@ async def run(
             work.cancelled, exchange.ticket = True, Ticket(capacity)
             result.cancel()
             future.add_done_callback(lambda _: ticket.close())
+        # An error refers to this frame, so these would keep it, and the body, in a cycle.
+        del future, result, either
 
 
 def _announced_size(request: Request) -> int:

@@ -31,6 +31,7 @@ from service.table import Table
 
 # What parsing takes for each byte and each cell: by Arrow, and further by Python.
 _ARROW_BYTES, _PYTHON_BYTES = (5, 50), (8, 100)
+_BYTES_A_COLUMN = 2_000
 
 
 @dataclass(slots=True)
@@ -65,7 +66,7 @@ class Parser:
 
     def parse(self, piece: Piece) -> Parsed:
         sizes = len(piece.text), min(len(piece.text), piece.n_lines * len(self._wanted))
-        claim_memory(int(np.dot(sizes, _ARROW_BYTES)))
+        claim_memory(int(np.dot(sizes, _ARROW_BYTES)) + _BYTES_A_COLUMN * len(self._wanted))
         if columns := self._by_arrow(piece):
             scanned = _end_to_end(columns, self._has_spaces)
             if not self._may_hold_notes(

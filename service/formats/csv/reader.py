@@ -11,11 +11,11 @@ from service.errors import InvalidError, UnreadableError
 from service.formats.block import count_unnamed
 from service.formats.csv.layout import LONGEST_LINE, Layout
 from service.formats.csv.parser import Parsed, Parser
-from service.formats.csv.pieces import cut_pieces
+from service.formats.csv.pieces import Piece, cut_pieces
 from service.formats.csv.text import Opener, Text
 from service.formats.hints import Hints
 from service.origin import Origin
-from service.runtime.threads import map_if_several
+from service.runtime.threads import IN_FLIGHT, map_if_several
 from service.runtime.work import claim_memory
 from service.table import Table
 
@@ -71,7 +71,7 @@ class CsvFile:
         )
         n_rows, waiting, notes = 0, list[int](), list(layout.note_lines)
         with _decoding():
-            for parsed in map_if_several(parser.parse, pieces):
+            for parsed in map_if_several(parser.parse, _claimed(pieces, len(layout.names))):
                 notes += parsed.notes
                 if parsed.table.n_rows:
                     parts = [self._of_empty_rows(parsed.table, waiting)] if waiting else []
@@ -112,6 +112,15 @@ class CsvFile:
             kept=dict.fromkeys(like.kept, empty),
         )
         return Parsed(table, np.array(lines, np.int64), [], [], len(lines) * (len(like.names) > 1))
+
+
+def _claimed(pieces: Iterator[Piece], width: int) -> Iterator[Piece]:
+    """Claims for as many pieces, with their tables, as are ever on their way at once."""
+    for at, piece in enumerate(pieces):
+        if at < IN_FLIGHT + 2:
+            n_cells = min(len(piece.text), len(piece.lines) * width)
+            claim_memory(2 * len(piece.text) + 8 * n_cells + 24 * len(piece.lines))
+        yield piece
 
 
 @contextmanager

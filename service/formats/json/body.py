@@ -84,7 +84,7 @@ def read_matrix(
     if is_large or y is not None:
         n_rows = count_byte(x, "]") - 1 if is_large else start
         check_shape(n_rows, width)
-        claim_memory(8 * n_rows * width)
+        claim_memory(8 * n_rows * (width + (y is not None)))
         matrix = np.empty((n_rows, width + (y is not None)))
         matrix[:start, :width] = first
         for piece, rows in parallel_map(
