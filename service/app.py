@@ -77,10 +77,8 @@ def create_app(settings: Settings) -> FastAPI:
     )
     for routes in (fitting, predictions, models, jobs, datasets, inference_protocol, health, home):
         app.include_router(routes.router)
-    app.state.context = Context(
-        services, Telemetry(settings.log_level in ("debug", "info")), runner.wake
-    )
-    app.add_middleware(Gateway, context=app.state.context)
+    context = Context(services, Telemetry(settings.log_level in ("debug", "info")), runner.wake)
+    app.add_middleware(Gateway, context=context)
     app.openapi = cache(partial(describe_api, app))  # type: ignore[method-assign]
     return app
 

@@ -13,7 +13,7 @@ import uvicorn
 from pydantic import ValidationError
 
 from service import __version__
-from service.runtime.heap import use_one_heap
+from service.runtime.heap import fit_heaps_to
 from service.settings import Settings, is_loopback
 
 
@@ -68,7 +68,7 @@ def _serve(settings: Settings, host: str, port: int) -> None:
     )
     # Collecting garbage during the imports finds none, and takes a quarter of the start.
     gc.disable()
-    use_one_heap()
+    fit_heaps_to(settings.max_memory_bytes // settings.workers)
     with ExitStack() as cleanup:
         if settings.workers > 1:
             metrics = cleanup.enter_context(TemporaryDirectory(prefix="ridgeline-metrics-"))

@@ -76,19 +76,20 @@ class Origin(msgspec.Struct, omit_defaults=True):
             return self
         return msgspec.structs.replace(self, line_runs=runs[: 16 * n_runs + 8] + bytes(8))
 
+    def place(self, error: RidgelineError) -> None:
+        """Have a refusal name its row as the user's editor does."""
+        if error.row is not None and error.line is None and (line := self._line(error.row)):
+            error.line = line
+            error.place = (
+                f"line {line}" if self.sheet is None else f"row {line} of sheet {shown(self.sheet)}"
+            )
+
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
-        """Have a refusal name its row as the user's editor does."""
         try:
             yield
         except RidgelineError as error:
-            if error.row is not None and error.line is None and (line := self._line(error.row)):
-                error.line = line
-                error.place = (
-                    f"line {line}"
-                    if self.sheet is None
-                    else f"row {line} of sheet {shown(self.sheet)}"
-                )
+            self.place(error)
             raise
 
     def _line(self, row: int) -> int:

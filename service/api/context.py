@@ -18,7 +18,7 @@ class Context:
 
 
 def context_of(request: Request) -> Context:
-    return request.app.state.context  # type: ignore[no-any-return]
+    return request.scope["ridgeline.context"]  # type: ignore[no-any-return]
 
 
 async def _services(request: Request) -> Services:

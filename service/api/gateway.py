@@ -18,7 +18,7 @@ _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
 
 class Gateway:
     def __init__(self, app: ASGIApp, context: Context) -> None:
-        self._app, self._telemetry = app, context.telemetry
+        self._app, self._context, self._telemetry = app, context, context.telemetry
         self._capacity = context.services.capacity
         self._access = Access(context.services.settings)
 
@@ -29,6 +29,7 @@ class Gateway:
         if method == "HEAD":  # uvicorn leaves out the body, going by the scope that it keeps.
             scope = {**scope, "method": "GET"}
         exchange = scope["ridgeline.exchange"] = Exchange(scope, send, self._capacity)
+        scope["ridgeline.context"] = self._context
         request_id.set(exchange.id.decode())
         try:
             exchange.predict_only = self._access.check(path, exchange.headers)

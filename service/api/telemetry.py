@@ -1,5 +1,6 @@
 """Metrics and logs. Neither ever holds a key, a query string or anything from a table."""
 
+import asyncio
 import logging
 import os
 import sys
@@ -23,12 +24,13 @@ from service.model.flags import FLAG_CODES
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
+_encode_lines = msgspec.json.Encoder().encode_lines
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 600)
 
 
 class Telemetry:
     def __init__(self, log_requests: bool) -> None:
-        self._log_requests = log_requests
+        self._log_requests, self._lines = log_requests, list[dict[str, object]]()
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         requests = Counter(
@@ -58,15 +60,15 @@ class Telemetry:
         self._requests(method, route, status).inc()
         self._seconds(route).observe(seconds)
         if self._log_requests:
-            _write(
-                "info",
-                "request",
-                method=method,
-                route=route,
-                status=status,
-                code=code,
-                ms=round(seconds * 1e3, 2),
-            )
+            # One write serves all the requests that this turn of the event loop answers.
+            if not self._lines:
+                asyncio.get_running_loop().call_soon(self._flush)
+            fields = {"method": method, "route": route, "status": status, "code": code}
+            self._lines.append(_line("info", "request", fields | {"ms": round(seconds * 1e3, 2)}))
+
+    def _flush(self) -> None:
+        lines, self._lines = self._lines, []
+        _write(lines)
 
     def predicted(self, n_rows: int, flag_counts: Mapping[str, int]) -> None:
         self._rows.inc(n_rows)
@@ -86,7 +88,7 @@ class JsonLines(logging.Handler):
         error = record.exc_info[1] if record.exc_info else None
         # An exception's message may quote the input, so only its type and place are kept.
         trace = {} if error is None else {"error": type(error).__name__, "stack": _stack(error)}
-        _write(record.levelname.lower(), record.getMessage().strip(), **trace)
+        _write([_line(record.levelname.lower(), record.getMessage().strip(), trace)])
 
 
 def _stack(error: BaseException) -> list[str]:
@@ -96,15 +98,18 @@ def _stack(error: BaseException) -> list[str]:
     ]
 
 
-def _write(level: str, event: str, **fields: object) -> None:
-    line = {
+def _line(level: str, event: str, fields: Mapping[str, object]) -> dict[str, object]:
+    return {
         "time": round(time.time(), 3),
         "level": level,
         "event": event,
         "request_id": request_id.get(),
         **fields,
     }
+
+
+def _write(lines: list[dict[str, object]]) -> None:
     try:
-        os.write(sys.stderr.fileno(), msgspec.json.encode(line) + b"\n")
+        os.write(sys.stderr.fileno(), _encode_lines(lines))
     except OSError:
         return  # A full disk under the log must not fail the request as well.

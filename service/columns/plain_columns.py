@@ -34,10 +34,10 @@ def plain_columns(
 ) -> tuple[Mask, Floats, Spelling]:
     """Which of the `wanted` columns are plain numbers, and those as a (rows, columns) matrix.
 
-    `scanned` holds the columns end to end.
+    `scanned` holds the cells row by row.
     """
-    cells, shapes = scanned.cells, scanned.shapes.reshape(len(names), -1)
-    seen = np.bitwise_or.reduce(shapes, axis=1)
+    cells, shapes = scanned.cells, scanned.shapes.reshape(-1, len(names))
+    seen = np.bitwise_or.reduce(shapes, axis=0)
 
     def has(shape: int) -> Mask:
         return np.asarray(seen & shape, bool)
@@ -48,7 +48,7 @@ def plain_columns(
     gap_words = _words(cells, shapes, np.flatnonzero(plain & has(WORD)))
     plain[[at for at, words in gap_words.items() if not USUALLY_MISSING.issuperset(words)]] = False
     twofold = np.flatnonzero(plain & has(TWOFOLD))
-    first_rows = (shapes[twofold] & TWOFOLD != 0).argmax(axis=1) if len(twofold) else twofold
+    first_rows = (shapes[:, twofold] & TWOFOLD != 0).argmax(axis=0) if len(twofold) else twofold
     spelling = Spelling(
         marks=dict.fromkeys(compress(names, (plain & points).tolist()), ".")
         | dict.fromkeys(compress(names, (plain & commas).tolist()), ","),
@@ -57,16 +57,16 @@ def plain_columns(
         },
         gap_words={names[at]: words for at, words in gap_words.items() if plain[at]},
     )
-    by_column = scanned.floats().reshape(shapes.shape)
-    return plain, np.ascontiguousarray((by_column if plain.all() else by_column[plain]).T), spelling
+    matrix = scanned.floats().reshape(shapes.shape)
+    return plain, matrix if plain.all() else matrix.compress(plain, axis=1), spelling
 
 
 def _words(cells: pa.LargeStringArray, shapes: Shapes, columns: Ints) -> dict[int, list[str]]:
     """For each of these columns, the cells that are no numerals: distinct and in lower case."""
     if not len(columns):
         return {}
-    owners, rows = np.nonzero(shapes[columns] == WORD)
-    words = pc.utf8_lower(cells.take(columns[owners] * shapes.shape[1] + rows)).dictionary_encode()
+    rows, owners = np.nonzero(shapes[:, columns] == WORD)
+    words = pc.utf8_lower(cells.take(rows * shapes.shape[1] + columns[owners])).dictionary_encode()
     distinct, found = words.dictionary.to_pylist(), defaultdict(list)
     for pair in np.unique(columns[owners] * len(distinct) + words.indices.to_numpy()).tolist():
         found[pair // len(distinct)].append(distinct[pair % len(distinct)])

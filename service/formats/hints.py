@@ -8,7 +8,7 @@ from service.runtime.caching import cached_property
 from service.table import folded
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hints:
     # The most that a compressed body may expand to.
     max_bytes: int

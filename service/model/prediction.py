@@ -91,8 +91,8 @@ class Predictor:
             list(
                 parallel_map(lambda index: self._fill(found, values, index, exact_coverage), pieces)
             )
-        if not np.isfinite(found.values).all():
-            row = table.first_row + int(np.isfinite(found.values).argmin())
+        if np.count_nonzero(is_finite := np.isfinite(found.values)) < len(is_finite):
+            row = table.first_row + int(is_finite.argmin())
             raise InvalidError(
                 "number_out_of_range",
                 f"The values in {THIS_ROW} are so far out that the prediction overflows.",

@@ -1,12 +1,12 @@
 """Predict, a batch at a time, so that memory does not grow with the rows."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from service.columns.conventions import Conventions
+from service.errors import RidgelineError
 from service.formats import scores
 from service.formats.arrow.tables import BATCH_CELLS
 from service.formats.hints import Hints
@@ -38,7 +38,7 @@ class Scored:
     is_of_dataset: bool
     n_rows: int = 0
     flags: list[Flag] = field(default_factory=list)
-    flag_counts: Counter[str] = field(default_factory=Counter)
+    flag_counts: dict[str, int] = field(default_factory=dict)
     origin: Origin | None = None
 
 
@@ -56,8 +56,11 @@ def predict(
 
     def score(table: Table) -> tuple[Table, Flags, scores.Encoded]:
         claim_memory(_BYTES_A_CELL * table.n_rows * width)
-        with table.origin.placing_errors():
+        try:
             found = predictor.predict(table, spec, batches)
+        except RidgelineError as error:
+            table.origin.place(error)
+            raise
         names = find_columns(options.keep, table.names) if options.keep else []
         kept = {given: table.kept[name] for given, name in zip(options.keep, names, strict=True)}
         columns = scores.score_columns(found, model.feature_names, model.baseline)
@@ -76,7 +79,8 @@ def predict(
         for table, flags, encoded in map_if_several(score, tables()):
             scored.n_rows, head = scored.n_rows + table.n_rows, head or encoded.head
             scored.flags += flags.first[: MAX_FLAGS - len(scored.flags)]
-            scored.flag_counts.update(flags.counts)
+            for code, count in flags.counts.items():
+                scored.flag_counts[code] = scored.flag_counts.get(code, 0) + count
             for place, data in encoded.parts.items():
                 parts.setdefault(place, []).extend([scored.reply.add(data)] if data else [])
     except BaseException:
@@ -99,8 +103,14 @@ def hints_for(services: Services, loaded: LoadedModel, options: PredictOptions) 
 
 
 def spec_of(options: PredictOptions) -> PredictSpec:
-    conventions = Conventions(frozenset(), options.decimal, options.date_order)
-    return PredictSpec(options.interval, options.explain, options.strict, conventions)
+    return _spec(
+        options.interval, options.explain, options.strict, options.decimal, options.date_order
+    )
+
+
+@lru_cache(maxsize=64)
+def _spec(interval: float | None, explain: bool, strict: bool, *conventions: Any) -> PredictSpec:
+    return PredictSpec(interval, explain, strict, Conventions(frozenset(), *conventions))
 
 
 def _batches(

@@ -85,6 +85,8 @@ def parallel_map(
 def map_if_several(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
     """`parallel_map` for items that are not counted beforehand. A lone one needs no thread."""
     first = deque(islice(items, 2))
+    if len(first) == 1:
+        with memory_scope():
+            return iter([function(first.pop())])
     # Popped, so that the first items are let go once they are done.
-    rest = chain((first.popleft() for _ in range(len(first))), items)
-    yield from parallel_map(function, rest, len(first) > 1)
+    return parallel_map(function, chain((first.popleft() for _ in range(len(first))), items))

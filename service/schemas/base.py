@@ -72,7 +72,7 @@ def validate(model: type[Validated], values: dict[str, Any]) -> Validated:
 
 def check_known(names: Iterable[str], model: type[BaseModel]) -> None:
     for name in names:
-        if name not in model.model_fields:
+        if name not in model.__pydantic_fields__:
             hint = suggestion(name, model.model_fields) or " /docs lists the options."
             raise InvalidError("unknown_option", f"There is no option {shown(name)}.{hint}")
 

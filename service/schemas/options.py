@@ -267,7 +267,7 @@ class PredictOptions(TableOptions):
     """Adds `lower` and `upper`, which hold a new row's target with this probability."""
     explain: bool = False
     """Adds `baseline` and each column's `contributions`, which sum to the prediction."""
-    keep: ColumnNames = []
+    keep: ColumnNames = Field(default_factory=list)
     """Columns of the table to return beside the predictions, such as its key."""
 
 

@@ -16,6 +16,8 @@ _NULL = msgspec.Raw(b"null")
 
 
 def open_upload(upload: Upload, model: type[Options], max_bytes: int) -> tuple[Options, Payload]:
+    if upload.is_plain_json:
+        return open_json(upload.body, upload.query, model)
     body, found = unwrap_in_memory(upload, max_bytes)
     if found.format is None:
         return open_json(body, found.options, model)

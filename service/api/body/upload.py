@@ -55,6 +55,10 @@ class Upload(msgspec.Struct):
     def is_compressed(self) -> bool:
         return self.content_encoding not in ("", "identity")
 
+    @property
+    def is_plain_json(self) -> bool:
+        return self.media_type == JSON and not self.is_compressed
+
 
 def format_of(media_type: str) -> Format:
     if media_type not in MEDIA_TYPES:

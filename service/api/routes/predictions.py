@@ -99,9 +99,7 @@ class _SpooledResponse(StreamingResponse):
 
 
 def is_small(upload: Upload) -> bool:
-    return (
-        len(upload.body) <= _SMALL_BYTES and upload.media_type == JSON and not upload.is_compressed
-    )
+    return len(upload.body) <= _SMALL_BYTES and upload.is_plain_json
 
 
 def is_light(loaded: LoadedModel, upload: Upload) -> bool:

@@ -1,18 +1,17 @@
 """One piece of a delimited file as a table.
 
-Arrow parses a piece that is all rows of data. One that may hold anything else goes through Python,
-row by row.
+A piece that is all rows of data is cut in one pass. One that may hold anything else goes through
+Python, row by row.
 """
 
 import io
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
 from service.arrays import Ints
 from service.columns import numerals
@@ -22,16 +21,15 @@ from service.columns.plain_columns import plain_columns
 from service.errors import InvalidError, UnreadableError
 from service.formats.block import NOTE_MARK, Block, Line, data_rows
 from service.formats.csv.layout import Layout, split_rows
-from service.formats.csv.pieces import Piece
+from service.formats.csv.pieces import Piece, cut_cells
 from service.formats.header import named_columns, unnamed_column
 from service.formats.hints import Hints
 from service.runtime.caching import cached_property
 from service.runtime.work import claim_memory
 from service.table import Table
 
-# What parsing takes for each byte and each cell: by Arrow, and further by Python.
-_ARROW_BYTES, _PYTHON_BYTES = (5, 50), (8, 100)
-_BYTES_A_COLUMN = 2_000
+# What parsing takes for each byte and each cell: the quick way, and further by Python.
+_QUICK_BYTES, _PYTHON_BYTES = (4, 50), (8, 100)
 
 
 @dataclass(slots=True)
@@ -65,57 +63,39 @@ class Parser:
         ]
 
     def parse(self, piece: Piece) -> Parsed:
-        sizes = len(piece.text), min(len(piece.text), piece.n_lines * len(self._wanted))
-        claim_memory(int(np.dot(sizes, _ARROW_BYTES)) + _BYTES_A_COLUMN * len(self._wanted))
-        if columns := self._by_arrow(piece):
-            scanned = _end_to_end(columns, self._has_spaces)
-            if not self._may_hold_notes(
-                columns[self._block.lead], scanned.shapes.reshape(len(columns), -1)
-            ):
-                return Parsed(self._table(columns, scanned), piece.lines, [], [])
+        width = len(self._wanted)
+        sizes = len(piece.text), min(len(piece.text), piece.n_lines * width)
+        claim_memory(int(np.dot(sizes, _QUICK_BYTES)))
+        if (cells := self._quick_cells(piece)) is not None:
+            scanned = Numerals(pc.ascii_trim_whitespace(cells) if self._has_spaces else cells)
+            if not self._may_hold_notes(cells, scanned.shapes.reshape(-1, width)):
+                return Parsed(self._table(cells, scanned), piece.lines, [], [])
         claim_memory(int(np.dot(sizes, _PYTHON_BYTES)) + 200 * piece.n_lines)
         rows, parsed = self._by_python(piece)
-        by_column = list(zip(*rows, strict=True)) or [()] * len(self._wanted)
-        columns = [pa.array(column, pa.large_string()) for column in by_column]
-        return Parsed(self._table(columns, _end_to_end(columns, True)), *parsed)
+        cells = pa.array(list(chain.from_iterable(rows)), pa.large_string())
+        return Parsed(self._table(cells, Numerals(pc.ascii_trim_whitespace(cells))), *parsed)
 
     @cached_property
     def _has_spaces(self) -> bool:
         text, delimiter = self._layout.sample_text, self._layout.delimiter
         return f"{delimiter} " in text or f" {delimiter}" in text
 
-    def _by_arrow(self, piece: Piece) -> list[pa.LargeStringArray] | None:
-        layout = self._layout
-        # Arrow takes a quote after a space for text, and cannot tell where blank lines were.
-        is_regular = len(piece.lines) == piece.n_lines
-        if f'{layout.delimiter} "' in layout.sample_text or (self._is_single and not is_regular):
+    def _quick_cells(self, piece: Piece) -> pa.LargeStringArray | None:
+        """That way takes a quote after a space for text, and passes over blank lines."""
+        layout, has_blank_lines = self._layout, len(piece.lines) < piece.n_lines
+        if f'{layout.delimiter} "' in layout.sample_text or (self._is_single and has_blank_lines):
             return None
-        is_ascii = bool(np.frombuffer(piece.text, np.uint8).max() < 128)
-        options = (
-            csv.ReadOptions(
-                autogenerate_column_names=True, use_threads=False, block_size=len(piece.text) + 1
-            ),
-            csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=not is_regular),
-            csv.ConvertOptions(default_column_type=pa.large_string(), check_utf8=not is_ascii),
-        )
-        try:
-            (batch,) = (
-                csv.read_csv(pa.BufferReader(piece.text), *options).combine_chunks().to_batches()
-            )
-        except pa.ArrowInvalid:
-            return None
-        return batch.columns if batch.shape == (len(piece.lines), len(layout.names)) else None
+        return cut_cells(piece, layout.delimiter, len(layout.names))
 
-    def _may_hold_notes(self, lead: pa.LargeStringArray, shapes: Shapes) -> bool:
+    def _may_hold_notes(self, cells: pa.LargeStringArray, shapes: Shapes) -> bool:
         """True of every piece in which `Block` could find more than rows of data."""
-        n_filled = np.count_nonzero(shapes, axis=0)
-        if not n_filled.all():
+        lead, width = self._block.lead, shapes.shape[1]
+        if not shapes[shapes[:, lead] == 0].any(axis=1).all():
             return True
-        if not (words := shapes[self._block.lead] == numerals.WORD).any():
+        if not len(rows := np.flatnonzero(shapes[:, lead] == numerals.WORD)):
             return False
-        name = self._layout.names[self._block.lead].strip()
-        is_alone = n_filled[words] == 1
-        words = lead.filter(words)
+        name, words = self._layout.names[lead].strip(), cells.take(rows * width + lead)
+        is_alone = np.count_nonzero(shapes[rows], axis=1) == 1
         return bool(
             pc.any(pc.equal(words, name)).as_py()
             or matches(words.unique(), NOTE_MARK).any()
@@ -157,40 +137,25 @@ class Parser:
             n_empty,
         )
 
-    def _table(self, columns: list[pa.LargeStringArray], scanned: Numerals) -> Table:
-        named, names, shapes = (
-            self._named,
-            self._layout.names,
-            scanned.shapes.reshape(len(columns), -1),
-        )
-        for at in range(min(named, default=0), len(names)) if len(named) < len(names) else ():
-            if not names[at].strip() and shapes[at].any():
+    def _table(self, cells: pa.LargeStringArray, scanned: Numerals) -> Table:
+        """`cells` run row by row, and `scanned` has them trimmed."""
+        named, names, width = self._named, self._layout.names, len(self._wanted)
+        for at in range(min(named, default=0), width) if len(named) < width else ():
+            if not names[at].strip() and scanned.shapes[at::width].any():
                 raise unnamed_column(at, self._layout.header_line)
-        by_position = [named.get(at, "") for at in range(len(names))]
+        by_position = [named.get(at, "") for at in range(width)]
         plain, matrix, spelling = plain_columns(by_position, scanned, self._wanted)
         numbers = list(compress(by_position, plain.tolist()))
-        others = {
-            named[at]: pa.chunked_array([columns[at]])
-            for at in np.flatnonzero(~plain).tolist()
-            if at in named
-        }
-        kept = (
-            {
-                name: pa.chunked_array([columns[at]])
-                for at, name in named.items()
-                if self._hints.keeps(name)
-            }
-            if self._hints.keep
-            else {}
-        )
+
+        def column(at: int) -> pa.ChunkedArray:
+            return pa.chunked_array([cells.take(np.arange(at, len(cells), width))])
+
+        others = {named[at]: column(at) for at in np.flatnonzero(~plain).tolist() if at in named}
         positions = dict(zip(numbers, range(len(numbers)), strict=True))
-        return Table(list(named.values()), matrix, positions, others, spelling, kept=kept)
-
-
-def _end_to_end(columns: list[pa.LargeStringArray], trim: bool) -> Numerals:
-    """All cells as one array, so that a wide piece costs no more calls than a narrow one."""
-    cells = pa.concat_arrays(columns)
-    return Numerals(pc.ascii_trim_whitespace(cells) if trim else cells)
+        table = Table(list(named.values()), matrix, positions, others, spelling)
+        if self._hints.keep:
+            table.kept = {name: column(at) for at, name in named.items() if self._hints.keeps(name)}
+        return table
 
 
 def _wrong_encoding(line: int) -> UnreadableError:

@@ -1,6 +1,7 @@
 """What a workbook would take in memory."""
 
 import re
+import string
 from collections.abc import Iterator
 from functools import reduce
 from io import BytesIO
@@ -11,7 +12,8 @@ from service.formats.hints import Hints
 from service.limits import body_too_large, check_shape
 from service.runtime.work import claim_memory
 
-_CELL = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]*)(\d{1,10})["']""")
+_LETTERS, _DIGITS = string.ascii_letters.encode(), string.digits.encode()
+_CELL = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]*\d{1,10})["']""")
 # A row or a cell with no address follows the one before it.
 _UNADDRESSED = re.compile(rb"<(?:\w{1,9}:)?(c|row)(?! r=|[\w:]|[^<>]*\sr\s*=|[^<>]*$)")
 _ROW_END = re.compile(rb"</(?:\w{1,9}:)?row")
@@ -48,9 +50,12 @@ def _extents(part: Iterator[bytes], lengths: dict[int, int]) -> Iterator[tuple[i
     """After each block, bounds on the rows, the columns and the bytes of shared text so far."""
     height = width = more_rows = more_columns = in_row = text_size = 0
     for block in part:
-        columns, rows = zip(*_CELL.findall(block), (b"", b"0"), strict=True)
-        height = max(height, *map(int, set(rows)))
-        width = max(width, *map(column_number, set(columns)))
+        addresses = b" ".join([b"0", *_CELL.findall(block)])
+        rows, columns = (
+            set(addresses.translate(None, drop).split()) for drop in (_LETTERS, _DIGITS)
+        )
+        height = max([height, *map(int, rows)])
+        width = max([width, *map(column_number, columns)])
         if _UNADDRESSED.search(block):
             for at, row in enumerate(_ROW_END.split(block)):
                 tags = _UNADDRESSED.findall(row)
