@@ -7,11 +7,9 @@ RUN pip install --no-cache-dir -r image.txt
 COPY pyproject.toml README.md ./
 COPY service service
 RUN pip install --no-cache-dir --no-deps .
-# Importing compiles the kernels. Their cache is keyed on the sources' times, which an image
-# layer rounds to whole seconds, so those are rounded first.
+# Importing compiles the kernels.
 WORKDIR /
-RUN find /opt/ridgeline -path '*/service/*' -name '*.py' -exec touch -d 2020-01-01 {} + \
-    && python -c "import service.app"
+RUN python -c "import service.app"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --create-home ridgeline && install -d -o ridgeline /data

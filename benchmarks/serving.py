@@ -58,7 +58,13 @@ def measure(folder):
         ]
         yield [
             "One-row /predict among large fits, 99th percentile",
-            *at_most(tail_latency(server, tall), 0.05, duration),
+            *at_most(tail_latency(server, large_fits(tall)), 0.05, duration),
+        ]
+    # The stalled clients must stay for the whole run.
+    with Server(folder, client_timeout_seconds=600) as server:
+        yield [
+            "The same, with 100 stalled uploads, 16 stalled downloads and 10 batch predictions too",
+            *at_most(under_siege(server, large_fits(tall)), 0.05, duration),
         ]
     yield overload(folder, *tall["Arrow"])
     yield many_models(folder / "many")
@@ -71,17 +77,17 @@ def cost(folder, *request):
         return memory, time.perf_counter() - started
 
 
-def tail_latency(server, tall):
-    """Requests fall due every 5 ms and count from then, so a stall counts for all it delays."""
+def tail_latency(server, loads):
+    """Requests fall due every 5 ms and count from then, so a stall counts for all it delays.
+
+    Each load is a request that another client repeats meanwhile. None may be refused.
+    """
     model = server.api.fit(X=[[0], [1]], y=[0, 1])
     body, done = json.dumps({"model_id": model["model_id"], "X": [[1]]}).encode(), threading.Event()
-    X, y = problem(50_000, 50)
-    loads = [tall["Arrow"], tall["CSV"], (as_arrow(frame_of(*shaped("square"))), ARROW)]
-    loads.append((json.dumps({"X": X.tolist(), "y": y.tolist()}).encode(), JSON))
 
-    def fit_until_done(load):
+    def repeat_until_done(load):
         while not done.is_set():
-            Wire(server.api).ask(LASSO, *load)
+            Wire(server.api).ask(*load)
 
     def caller(turn):
         wire, delays = Wire(server.api), []
@@ -92,11 +98,40 @@ def tail_latency(server, tall):
         return delays
 
     with ThreadPoolExecutor(len(loads) + CALLERS) as pool:
-        fits, started = pool.map(fit_until_done, loads), time.perf_counter() + 0.1
-        delays = list(pool.map(caller, range(CALLERS)))
-        done.set()
-        list(fits)
+        repeating, started = pool.map(repeat_until_done, loads), time.perf_counter() + 0.1
+        try:
+            delays = list(pool.map(caller, range(CALLERS)))
+        finally:
+            done.set()
+        list(repeating)
     return np.percentile(delays, 99)
+
+
+def large_fits(tall):
+    X, y = problem(50_000, 50)
+    bodies = [tall["Arrow"], tall["CSV"], (as_arrow(frame_of(*shaped("square"))), ARROW)]
+    bodies.append((json.dumps({"X": X.tolist(), "y": y.tolist()}).encode(), JSON))
+    return [(LASSO, *body) for body in bodies]
+
+
+def under_siege(server, fits):
+    """The tail latency beside stalled uploads, stalled downloads, batch predictions and fits."""
+    X, y = problem(1_000_000, 5)
+    server.api.fit(X=X[:1000], y=y[:1000], name="batch")
+    table = as_arrow(frame_of(X, y).set_axis([*(f"x{at}" for at in range(1, 6)), "y"], axis=1))
+    batch = ("/predict?model_id=batch&interval=0.9", table, ARROW)
+    downloads = [Wire(server.api) for _ in range(16)]
+    for wire in downloads:
+        wire.send(*batch)
+    for wire in downloads:
+        assert wire.file.readline().split()[1] == b"200"
+    uploads = [Wire(server.api) for _ in range(100)]
+    for wire in uploads:
+        wire.socket.sendall(
+            b"POST /fit HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+            b"content-length: 1000000000\r\n\r\n{"
+        )
+    return tail_latency(server, [*fits, *[batch] * 10])
 
 
 def overload(folder, body, kind):

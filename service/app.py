@@ -97,6 +97,7 @@ def create_worker() -> FastAPI:
     app = create_app(settings)
     # The libraries' objects live for ever; passing over them keeps collections short.
     gc.freeze()
+    gc.set_threshold(10_000)
     gc.enable()
     return app
 

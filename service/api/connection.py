@@ -28,7 +28,7 @@ class Connection(HttpToolsProtocol):
         parser.protocol = self
         self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
         self._in_hand, self._moved, self._unsent, self._is_receiving = self.timeout, 0, 0, True
-        self._timer = self.loop.call_later(_TICK_SECONDS, self._tick)
+        self._idle_seconds, self._timer = 0.0, self.loop.call_later(_TICK_SECONDS, self._tick)
         with suppress(OSError, AttributeError):
             option = socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT
             transport.get_extra_info("socket").setsockopt(*option, _UNSENT_BYTES)
@@ -50,7 +50,7 @@ class Connection(HttpToolsProtocol):
         super().resume_writing()
 
     def on_message_begin(self) -> None:
-        self._is_receiving = True
+        self._is_receiving, self._idle_seconds = True, 0.0
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
@@ -62,6 +62,14 @@ class Connection(HttpToolsProtocol):
             self._is_receiving = False
             super().on_message_complete()
 
+    def on_response_complete(self) -> None:
+        """`_tick` closes an idle connection, which spares each request a timer."""
+        self._idle_seconds = 0.0
+        if self.pipeline:
+            super().on_response_complete()
+        else:
+            self.flow.resume_reading()
+
     def _count_sent(self) -> None:
         unsent = self.transport.get_write_buffer_size()
         self._moved, self._unsent = self._moved + max(0, self._unsent - unsent), unsent
@@ -69,17 +77,13 @@ class Connection(HttpToolsProtocol):
     def _tick(self) -> None:
         self._count_sent()
         is_waiting = self._unsent or (self._is_receiving and not self.flow.read_paused)
-        # Between requests uvicorn's keep-alive applies, but any stray byte switches that off.
-        is_idle = (
-            self.cycle is not None
-            and self.cycle.response_complete
-            and not self.timeout_keep_alive_task
-        )
-        earned = (
-            self._moved / self.min_rate - _TICK_SECONDS if is_waiting or is_idle else self.timeout
-        )
+        earned = self._moved / self.min_rate - _TICK_SECONDS if is_waiting else self.timeout
         self._in_hand, self._moved = min(self.timeout, self._in_hand + earned), 0
-        if self._in_hand < 0:
+        if not is_waiting and self.cycle is not None and self.cycle.response_complete:
+            self._idle_seconds += _TICK_SECONDS
+        if self._idle_seconds > self.timeout_keep_alive:
+            self.transport.close()
+        elif self._in_hand < 0:
             self.transport.abort()
         else:
             self._timer = self.loop.call_later(_TICK_SECONDS, self._tick)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from itertools import groupby
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -29,6 +28,7 @@ FLAG_TEXTS = [
     " ".join(code for bit, code in enumerate(FLAG_CODES) if mask >> bit & 1)
     for mask in range(1 << len(FLAG_CODES))
 ]
+_STEP = 2048
 _END_OF_ARROW = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -64,17 +64,15 @@ def encode(
     form: ReplyFormat, scores: dict[str, np.ndarray], flags: Ints, kept: dict[str, pa.ChunkedArray]
 ) -> Encoded:
     """`flags` has a bit for each of FLAG_CODES in each row."""
-    kept = {name: _plain(name, column) for name, column in kept.items()}
+    kept = {name: _plain(name, column) for name, column in kept.items()} if kept else kept
     if form == "json":
-        arrays: dict[tuple[str, ...], list[Any]] = {
-            ("kept", name): _listed(column) for name, column in kept.items()
-        }
-        arrays |= {
-            _path(name): values.tolist() for name, values in scores.items() if name != "baseline"
-        }
-        return Encoded(
-            b"", {path: msgspec.json.encode(values)[1:-1] for path, values in arrays.items()}
-        )
+        parts: dict[tuple[str, ...], bytes] = {}
+        for name, column in kept.items():
+            parts["kept", name] = msgspec.json.encode(_listed(column))[1:-1]
+        for name, values in scores.items():
+            if name != "baseline":
+                parts[_path(name)] = _json_items(values)
+        return Encoded(b"", parts)
     for name in kept.keys() & {*scores, "flags"}:
         raise InvalidError(
             "invalid_option",
@@ -103,15 +101,24 @@ def assemble(
     if form != "json":
         return [head, *parts.get((), ()), _END_OF_ARROW * (form == "arrow")]
     reply: list[bytes | Stored] = [msgspec.json.encode(heading)[:-1]]
-    for group, paths in groupby(parts, lambda path: path[:-1]):
-        opening = b',"%b":{' % group[0].encode() if group else b","
-        for path in paths:
-            reply.append(opening + msgspec.json.encode(path[-1]) + b":[")
-            reply += [each for part in parts[path] for each in (b",", part)][1:]
-            reply.append(b"]")
-            opening = b","
-        reply.append(b"}" * bool(group))
-    return [*reply, b"}"]
+    group: tuple[str, ...] = ()
+    for path, pieces in parts.items():
+        opening = b","
+        if path[:-1] != group:
+            opening, group = b"}," if group else b",", path[:-1]
+            opening += b'"%b":{' % group[0].encode() if group else b""
+        reply.append(opening + msgspec.json.encode(path[-1]) + b":[")
+        for at, piece in enumerate(pieces):
+            reply += [b",", piece] if at else [piece]
+        reply.append(b"]")
+    return [*reply, b"}}" if group else b"}"]
+
+
+def _json_items(values: np.ndarray) -> bytes:
+    """In short steps, because each holds the interpreter while one-row predictions wait."""
+    if len(values) <= _STEP:
+        return msgspec.json.encode(values.tolist())[1:-1]
+    return b",".join([_json_items(values[at : at + _STEP]) for at in range(0, len(values), _STEP)])
 
 
 def _path(column: str) -> tuple[str, ...]:

@@ -1,9 +1,14 @@
 """Predict, a batch at a time, so that memory does not grow with the rows."""
 
-from collections.abc import Callable, Iterator
+# Or each call works out the annotations of its inner functions.
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
+
+import pyarrow as pa
 
 from service.columns.conventions import Conventions
 from service.errors import RidgelineError
@@ -61,8 +66,7 @@ def predict(
         except RidgelineError as error:
             table.origin.place(error)
             raise
-        names = find_columns(options.keep, table.names) if options.keep else []
-        kept = {given: table.kept[name] for given, name in zip(options.keep, names, strict=True)}
+        kept = _kept(table, options.keep) if options.keep else {}
         columns = scores.score_columns(found, model.feature_names, model.baseline)
         return table, found.flags, scores.encode(form, columns, found.flags.by_row, kept)
 
@@ -126,6 +130,11 @@ def _batches(
     return partial(source.batches, needed)
 
 
+def _kept(table: Table, keep: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+    names = find_columns(keep, table.names)
+    return {given: table.kept[name] for given, name in zip(keep, names, strict=True)}
+
+
 def _heading(loaded: LoadedModel, options: PredictOptions, scored: Scored) -> dict[str, Any]:
     """The fields of `results.Prediction` that are not by row. Plain, for speed."""
     label, counts = loaded.label, scored.flag_counts
@@ -133,8 +142,8 @@ def _heading(loaded: LoadedModel, options: PredictOptions, scored: Scored) -> di
         "model_id": label.model_id,
         "name": label.name,
         "version": label.version,
-        "flags": [flag._asdict() for flag in scored.flags],
-        "flag_counts": {code: counts[code] for code in FLAG_CODES if code in counts},
+        "flags": list(map(Flag._asdict, scored.flags)),
+        "flag_counts": counts and {code: counts[code] for code in FLAG_CODES if code in counts},
     }
     if options.explain:
         heading["baseline"] = loaded.predictor.model.baseline

@@ -6,6 +6,10 @@ from typing import Any, TypeVar, cast
 import numba
 from numba import types
 
+from service.runtime.kernel_cache import LOCATORS
+
+numba.config.CACHE_LOCATOR_CLASSES = LOCATORS
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FLOAT, INT, BOOL = types.float64, types.int64, types.boolean

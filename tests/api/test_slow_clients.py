@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from tests.jobs.test_jobs import ENDLESS, QUICK
+from tests.jobs.test_jobs import ENDLESS, QUICK, is_idle
 from tests.runtime import expanding
 from tests.server import Server, eventually, plain
 
@@ -106,15 +106,17 @@ def test_one_row_does_not_wait_for_large_predictions(server, connect):
     assert not any(map(is_readable, large))
 
 
-def test_waiting_clients_that_leave_free_their_places(strict, connect):
-    body = json.dumps(plain(ENDLESS)).encode()
-    running = connect(strict, "/cv", body), connect(strict, "/cv", body)
-    waiting = [connect(strict, "/cv", body) for _ in range(64)]
-    eventually(lambda: strict.api.post("/fit", json={}, timeout=10).status_code == 429)
+def test_waiting_clients_that_leave_free_their_places(servers, connect):
+    server, body = servers().start(), json.dumps(plain(ENDLESS)).encode()
+    running = connect(server, "/cv", body), connect(server, "/cv", body)
+    eventually(lambda: not is_idle(server))
+    waiting = [connect(server, "/cv", body) for _ in range(65)]
+    eventually(lambda: any(map(is_readable, waiting)))
+    assert server.api.refused("/fit", status=429, **QUICK)["code"] == "too_many_fits"
     for client in waiting:
         client.close()
     time.sleep(0.5)
-    next_in_line = connect(strict, "/fit", json.dumps(plain(QUICK)).encode())
+    next_in_line = connect(server, "/fit", json.dumps(plain(QUICK)).encode())
     time.sleep(0.5)
     assert not any(map(is_readable, running))
     running[0].close()

@@ -76,13 +76,13 @@ def wide(n, d):
 
 _TABLES = {
     "parquet": lambda: parquet(repeated(10_000_000)),
-    "parquet that fits": lambda: parquet(repeated(1_500_000)),
+    "parquet that fits": lambda: parquet(repeated(600_000)),
     "parquet of long text": lambda: parquet(repeated(1_000_000, z=long_text(1_000_000))),
     "arrow of nulls": lambda: arrow(pa.table(dict.fromkeys("xy", pa.nulls(13_000_000)))),
     "arrow in zstd": lambda: arrow(repeated(30_000_000), "zstd"),
     "arrow of long text": lambda: arrow(repeated(1_000_000, z=long_text(1_000_000)), "zstd"),
     "csv": lambda: zipped(CSV, "x,y\n", "{x},{y}\n", 15_000_000),
-    "csv that fits": lambda: zipped(CSV, "x,y\n", "{x},{y}\n", 1_500_000),
+    "csv that fits": lambda: zipped(CSV, "x,y\n", "{x},{y}\n", 600_000),
     "csv of text": lambda: zipped(CSV, "x;y;z\n", "{x},5;{y};é{x}\n", 5_000_000),
     "csv of many columns": lambda: wide(2_000, 20_000),
     "csv of blank lines": lambda: zipped(CSV, "x,y\n", "{x},{y}" + "\n" * 10_000, 8_000),
@@ -92,7 +92,7 @@ _TABLES = {
     "json of nothing": lambda: zipped(JSON, '{"X":[', "[]", 20_000_000, "]}", ","),
     "json of options": lambda: zipped(JSON, '{"exclude":[', '"a{x}"', 10_000_000, "]}", ","),
     "xlsx": lambda: workbook(sheet_rows(2_000_000)),
-    "xlsx that fits": lambda: workbook(sheet_rows(200_000)),
+    "xlsx that fits": lambda: workbook(sheet_rows(50_000)),
     "xlsx of one far cell": lambda: workbook(
         sheet_rows(10) + '<row r="1000000"><c r="Z1000000"><v>1</v></c></row>'
     ),

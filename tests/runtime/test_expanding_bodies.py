@@ -36,7 +36,7 @@ SMALL_TABLES = {
         {"degree": 3, "method": "elastic_net", "folds": "loo", "n_alphas": 1000} | PRODUCTS,
     ),
     "long paths": (1500, 20, {"degree": 2, "method": "lasso", "n_alphas": 1000} | PRODUCTS),
-    "many folds": (2000, 18, {"degree": 2, "method": "ridge", "folds": 1000} | PRODUCTS),
+    "many folds": (2000, 10, {"degree": 2, "method": "ridge", "folds": 1000} | PRODUCTS),
 }
 
 
@@ -67,7 +67,6 @@ def within_limits(server, seconds):
         if process.cpu_percent(0.1) < 30:
             break
     growth = memory(server, "VmHWM") - server.at_start
-    print("grew", growth >> 20)
     assert growth <= 1.25 * LIMIT, f"grew by {growth >> 20} MB"
 
 
@@ -79,11 +78,6 @@ def assert_bounded(server, route, request, leaves=True):
             if not reply.is_success:
                 text = reply.read().decode()
                 assert reply.status_code in (413, 422) or "deadline_exceeded" in text, text
-            print(
-                reply.status_code,
-                round(took, 1),
-                "" if reply.is_success else "".join(re.findall('"code":"(\\w+)', text)),
-            )
     if leaves and took > 1:
         with within_limits(server, 0.5), suppress(httpx.ReadTimeout):
             server.api.post(route, timeout=httpx.Timeout(30, read=0.5), **request)

@@ -1,8 +1,10 @@
 """The route that predicts."""
 
+# Or each call works out the annotations of its inner functions.
+from __future__ import annotations
+
 import asyncio
 from contextlib import closing
-from functools import partial
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
@@ -52,30 +54,25 @@ async def predict(request: Request) -> Response:
             raise limited_key()
         return options, payload
 
-    def act(
-        options: PredictOptions | None, payload: Payload
-    ) -> tuple[LoadedModel, operation.Scored]:
-        if options is None:
-            options, payload = opened()
+    def act() -> tuple[LoadedModel, operation.Scored]:
+        options, payload = found or opened()
         loaded = services.registry.get(options.model_id)
         return loaded, operation.predict(services, loaded, options, payload, _FORMATS[media_type])
 
     upload.body = await intake.receive(request)
-    options, payload = opened() if is_small(upload) else (None, Payload())
+    found = opened() if is_small(upload) else None
     if (
-        options
-        and options.dataset_id is None
-        and is_light(loaded := await loaded_model(request, options.model_id), upload)
+        found
+        and found[0].dataset_id is None
+        and is_light(loaded := await loaded_model(request, found[0].model_id), upload)
     ):
-        scored = operation.predict(services, loaded, options, payload, _FORMATS[media_type])
+        scored = operation.predict(services, loaded, *found, _FORMATS[media_type])
     else:
-        loaded, scored = await intake.run(
-            request, services.capacity.batches, partial(act, options, payload)
-        )
+        loaded, scored = await intake.run(request, services.capacity.batches, act)
     context.telemetry.predicted(scored.n_rows, scored.flag_counts)
     label = loaded.label
     headers = {"ridgeline-model": f"{label.name}:{label.version}" if label.name else label.model_id}
-    if origin := scored.origin:
+    if (origin := scored.origin) is not None:
         if origin.n_notes:
             more = ["..."] * (origin.n_notes > len(origin.note_lines))
             headers["ridgeline-skipped-lines"] = ", ".join([*map(str, origin.note_lines), *more])

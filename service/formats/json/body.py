@@ -180,7 +180,8 @@ def _pieces(x: msgspec.Raw) -> Iterator[bytes | msgspec.Raw]:
     if len(view) <= _PIECE_BYTES or bytes(view[:1]) != b"[":
         yield x
         return
-    while end := _ROW_END.search(view, start + _PIECE_BYTES):
+    # The first piece is one row, which is read slowly to learn the width.
+    while end := _ROW_END.search(view, start + _PIECE_BYTES * (start > 1)):
         checkpoint()
         _check_row_length(end.start() - start)
         yield b"".join([b"[", view[start : end.start() + 1], b"]"])
