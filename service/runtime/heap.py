@@ -20,7 +20,7 @@ def fit_heaps_to(limit: int) -> None:
 def return_freed_memory() -> None:
     import pyarrow as pa  # Late, for `fit_heaps_to`.
 
-    gc.collect()
+    gc.collect(1)  # A full collection would hold up predictions.
     pa.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
