@@ -50,6 +50,8 @@ class Origin(msgspec.Struct, omit_defaults=True):
     sheet: str | None = None
     other_sheets: list[str] = []
     n_unnamed_columns: int = 0
+    # What a skipped row of units said, by the column's folded name.
+    units: dict[str, str] = {}
     skipped_files: list[str] = []
 
     @classmethod

@@ -48,6 +48,8 @@ class CellCounts:
     # The two-digit years; and the two-digit numbers after a month alone, as in Jan-24.
     short_years: set[int] = field(default_factory=set)
     after_months: set[int] = field(default_factory=set)
+    # The first numbers of dates such as 24/01/30.
+    leads: set[int] = field(default_factory=set)
 
     @classmethod
     def of(
@@ -109,6 +111,7 @@ class CellCounts:
             labels if labels is not None and len(labels) <= MAX_LEVELS else None,
             self.short_years | later.short_years,
             self.after_months | later.after_months,
+            self.leads | later.leads,
         )
 
     @property
@@ -138,6 +141,7 @@ class CellCounts:
         dmy = dates.days(DateStyle("dmy"))
         mdy = dates.days(DateStyle("mdy")) if dates.has_order else dmy
         self.after_months = dates.numbers_in("year_or_day")
+        self.leads = dates.leads_of_short_dates
         self.short_years = dates.numbers_in("year") | self.after_months
         self.tally["minutes"] = int(dates.shows_minutes)
         return readable | {

@@ -107,6 +107,12 @@ class Dates:
         return {int(text) for text in texts if len(text) == 2}
 
     @property
+    def leads_of_short_dates(self) -> set[int]:
+        """The 24 of 24/01/30, which could be the year."""
+        short = (each for each in self._fields.values() if len(each.get("year", "")) == 2)
+        return {int(each["first"]) for each in short if "first" in each}
+
+    @property
     def has_order(self) -> bool:
         return any("first" in fields for fields in self._fields.values())
 

@@ -1,5 +1,7 @@
 """What a column holds, judged from the counts of all its cells."""
 
+import re
+from itertools import chain
 from typing import Literal
 
 from service.columns.cells import PLAINLY_MISSING, USUALLY_MISSING
@@ -14,6 +16,7 @@ Kind = Literal["number", "boolean", "date", "category", "identifier"]
 # Text is an identifier when this share of its cells is distinct, given enough rows to tell.
 _IDENTIFIER_SHARE = 0.9
 _IDENTIFIER_ROWS = 10
+_LETTERED = re.compile(r"\d+[A-H]")
 
 
 def kind_of(counts: CellCounts) -> Kind:
@@ -123,7 +126,11 @@ def _distinct(counts: CellCounts) -> int:
 
 
 def _is_code(counts: CellCounts) -> bool:
-    return bool(counts.tally["padded"]) and counts.tally["digits"] == counts.tally["number"]
+    """Such as 007; or the seat 12B, which is not twelve billion."""
+    if counts.tally["padded"] and counts.tally["digits"] == counts.tally["number"]:
+        return True
+    labels = (label for label in counts.labels or () if label[:1].isdigit())
+    return bool(first := next(labels, "")) and all(map(_LETTERED.fullmatch, chain([first], labels)))
 
 
 def _n_numbers(counts: CellCounts) -> int:
@@ -135,10 +142,21 @@ def _n_numbers(counts: CellCounts) -> int:
 
 
 def _n_dates(counts: CellCounts) -> int:
-    """Jan-24 is a month, unless the column runs through the days of one."""
-    after = counts.after_months
-    are_days = len(after) > 1 and max(after) <= 31 and (min(after) <= 3 and max(after) >= 28)
-    return 0 if are_days else counts.tally["date"]
+    """The 24 of Jan-24 and of 23/01/24 is a year, unless the column shows it to be a day."""
+    leads = counts.leads
+    lead_like_years = (
+        bool(leads) and min(leads) > 12 and max(leads) - min(leads) < min(len(leads), 9)
+    )
+    years = counts.short_years if lead_like_years and max(leads) < 28 else counts.after_months
+    return 0 if _look_like_days(years) else counts.tally["date"]
+
+
+def _look_like_days(numbers: set[int]) -> bool:
+    """Whether they run through a month, or are scattered over one."""
+    if len(numbers) < 2 or min(numbers) < 1 or max(numbers) > 31:
+        return False
+    is_scattered = len(numbers) > 2 and max(numbers) - min(numbers) > 3 * len(numbers)
+    return is_scattered or (min(numbers) <= 3 and max(numbers) >= 28)
 
 
 def _are_enough_dates(counts: CellCounts) -> bool:

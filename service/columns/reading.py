@@ -12,7 +12,7 @@ from service.columns.counts import CellCounts, count_cells, merge_counts, sentin
 from service.columns.dates import FIRST_YEAR, DateOrder, DateStyle, compact_days, first_year_of
 from service.columns.kinds import Kind, kind_of, levels_of, unit_of, why_unread
 from service.columns.numbers import Mark
-from service.table import Source
+from service.table import Source, folded
 
 # The rows in which a column of whole numbers must read like 20240131 to be looked at whole.
 _FIRST_ROWS = 16
@@ -68,7 +68,8 @@ def decide_readings(
         for name in _maybe_dates(source, names, missing_words)
         if name not in {*categorical, *amounts}
     ]
-    if not judged and "," not in (conventions.decimal, *spelling.marks.values()):
+    units = source.origin.units
+    if not (judged or units or "," in (conventions.decimal, *spelling.marks.values())):
         return Readings()
     count = partial(count_cells, judged, missing_words, categorical)
     counts = source.reduce(judged, count, merge_counts) if judged else {}
@@ -81,13 +82,13 @@ def decide_readings(
     )
     found = Readings()
     # Even a column of whole numbers remembers that its table used commas.
-    for name in names if "," in (conventions.decimal, *table.marks) else judged:
+    for name in names if units or "," in (conventions.decimal, *table.marks) else judged:
         own, kind = (
             counts.get(name) or CellCounts.of_spelling(spelling, name),
             kinds.get(name, "number"),
         )
         if kind == "number":
-            found.of[name] = _number(name, own, table, conventions.decimal)
+            found.of[name] = _number(name, own, table, conventions.decimal, units.get(folded(name)))
         elif kind == "date":
             found.of[name] = _date(own, conventions.date_order or order_of(name, own, table))
         elif kind == "category":
@@ -102,11 +103,13 @@ def decide_readings(
     return found
 
 
-def _number(name: str, counts: CellCounts, table: Proven, given: Mark | None) -> Reading:
+def _number(
+    name: str, counts: CellCounts, table: Proven, given: Mark | None, unit: str | None
+) -> Reading:
     mark = mark_at_fit(name, counts, table, given)
     had_commas = counts.tally["grouped ,"] or counts.tally["twofold ,"]
     was_chosen = mark == "," or had_commas or (given and counts.tally["twofold ."])
-    return Reading("number", mark if was_chosen else None, unit_of(name, counts))
+    return Reading("number", mark if was_chosen else None, unit_of(name, counts) or unit)
 
 
 def _date(counts: CellCounts, order: DateOrder | None) -> Reading:

@@ -7,11 +7,13 @@ from itertools import takewhile
 
 from service.columns.cells import USUALLY_MISSING
 from service.columns.units import is_known
+from service.table import folded
 
 # A note marks itself as a comment or a footnote, or opens with a label such as "Source:".
 NOTE_MARK = r"^\s*(?:#(?:[^NDVR]|$)|\*|//|[^0-9:]{2,30}: )"
 # Any other lone text is a note if it has this many words, by how many signs there are that it is.
 _WORDS_NEEDED = (1000, 4, 2, 1)
+_TWO_WORDS = re.compile(r"[^\W\d]{2,}\W+[^\W\d]{2,}")
 
 Row = Sequence[object]
 
@@ -60,20 +62,33 @@ class Block:
             return False
         first, words = self._sample[0], []
         for at, cell in enumerate(first):
+            text = _text(cell)
             if _is_value(cell):
                 return False
-            if _text(cell).lower() not in USUALLY_MISSING and self._holds_values(at, skip=1):
-                words.append(_text(cell))
+            if text.strip("()[]").lower() in USUALLY_MISSING:
+                continue
+            if self._holds_values(at, skip=1):
+                words.append(text)
+            elif any(_text(row[at]) == text for row in self._sample[1:]):
+                return False  # A level, as in the rows of data.
         are_few = len(self._names) > 1 and any(word[0] in "([" or is_known(word) for word in words)
-        return are_few or len(words) > 1
+        return are_few or sum(not re.match(r"\D+\d", word) for word in words) > 1
+
+    def units(self) -> dict[str, str]:
+        """What a row of units says, by folded name. Under %, a bare number stays as written."""
+        units = (_text(cell).strip("()[]") for cell in self._sample[0])
+        pairs = zip(self._names, units, strict=True)
+        return {folded(name): unit for name, unit in pairs if is_known(unit) and unit != "%"}
 
     def _is_note(self, row: Row, filled: list[int], is_apart: bool) -> bool:
         text, is_ragged = _text(row[filled[0]]), len(row) != len(self._names)
-        if len(row) > 1 and list(map(_text, row)) == self._names:
+        if len(row) > 1 and [_text(cell).lstrip("\ufeff") for cell in row] == self._names:
             return True  # The header again, where files were joined.
         if filled[0] > self.lead or text.lower() in USUALLY_MISSING or _is_value(text):
             return False
         is_alone = is_ragged or len(filled) == 1 < len(row)
+        if not (is_ragged or " " in text or (is_alone and not re.search(r"\d", text))):
+            return False  # A label such as #2.
         if re.match(NOTE_MARK, text) and (
             self._leads_with_values or is_ragged or (is_alone and is_apart)
         ):
@@ -86,7 +101,9 @@ class Block:
         cells = [
             row[at] for row in self._sample[skip:] if _text(row[at]).lower() not in USUALLY_MISSING
         ]
-        return 2 * sum(map(_is_value, cells)) > len(cells)
+        # 1 Main St only starts like a number.
+        values = [cell for cell in cells if _is_value(cell) and not _TWO_WORDS.search(_text(cell))]
+        return 2 * len(values) > len(cells)
 
 
 def data_rows(kinds: Sequence[Line], empty_rows: bool) -> tuple[list[int], list[int]]:

@@ -37,6 +37,12 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
         for at in worded
         if 0 < at < 15 and not filled[at - 1] and at + 1 in wide and at + 1 not in worded
     ]
+    # But not below rows of data, where it is a second table or the header again.
+    fresh = [
+        at
+        for at in fresh
+        if not any(is_numeral(filled[up][0]) or filled[up] == filled[at] for up in wide if up < at)
+    ]
     opening = [at for count, at in enumerate(worded[:8]) if wide[count] == at]
     if usual == 1 and len(opening) == 2 < len(wide):
         return opening[1]

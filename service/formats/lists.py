@@ -76,8 +76,13 @@ def _as_given(values: Sequence[object], kinds: set[type]) -> pa.ChunkedArray:
         if kinds <= _NUMERIC or len(kinds - {NoneType}) == 1:
             return pa.chunked_array([pa.array(values)])
     return pa.chunked_array(
-        [pa.array([each if each is None else str(each) for each in values], pa.large_string())]
+        [pa.array([each if each is None else _written(each) for each in values], pa.large_string())]
     )
+
+
+def _written(value: object) -> str:
+    """A workbook holds whole numbers as floats."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _spelled(value: object) -> str | None:

@@ -8,11 +8,12 @@ from service.columns.conventions import Conventions, Proven, mark_at_prediction,
 from service.columns.counts import CellCounts, Counts, count_cells
 from service.columns.kinds import Kind
 from service.columns.reading import Reading
-from service.errors import AmbiguousError
+from service.columns.units import unit_key
+from service.errors import AmbiguousError, InvalidError, shown
 from service.model.model import Model
 from service.origin import Spelling
 from service.runtime.caching import cached_property
-from service.table import Table
+from service.table import Table, folded
 
 _UNREAD = Reading("identifier")
 
@@ -25,12 +26,25 @@ class Speller:
         self, table: Table, given: Conventions, batches: Callable[[], Iterable[Table]]
     ) -> dict[str, Reading]:
         """For this batch's text columns. The other batches are asked only what it leaves open."""
+        if table.origin.units:
+            self._check_units(table.origin.units)
         if not table.others and not table.spelling.twofold:
             return {}
         try:
             return self._settled([table], given)
         except AmbiguousError:
             return self._settled(batches(), given)
+
+    def _check_units(self, units: dict[str, str]) -> None:
+        for name, reading in self._spelled.items():
+            unit = units.get(folded(name))
+            if unit and reading.unit and unit_key(unit) != unit_key(reading.unit):
+                raise InvalidError(
+                    "wrong_unit",
+                    f"Column {shown(name)} holds numbers in {shown(reading.unit)}, but the row of "
+                    f"units says {shown(unit)}. Convert the numbers.",
+                    column=name,
+                )
 
     def _settled(self, tables: Iterable[Table], given: Conventions) -> dict[str, Reading]:
         columns, counts, spelling = self._columns, Counts(), Spelling()

@@ -111,3 +111,20 @@ def test_every_float_keeps_its_bits():
     numbers = (random.normal(size=500) * 10.0 ** random.integers(-100, 100, 500)).tolist()
     assert read_cells(list(map(repr, numbers)))[1] == numbers
     assert read_cells([f"{number!r} kg".replace(".", ",") for number in numbers])[1] == numbers
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["1B", "2B", "1B", "3B"], "category"),
+        (["12B", "14B", "12B", "3B", "2A", "12B", "3B"], "category"),
+        (["1.5B", "2B", "900M"], "number"),
+        (["24/01/30", "24/01/31", "24/02/01", "24/02/02"], "category"),
+        (["Jan-05", "Jan-12", "Jan-19", "Feb-02"], "category"),
+        (["15/06/01", "15/06/02", "15/06/03"], "date"),
+        (["31/12/02", "31/12/10", "31/12/20"], "date"),
+        (["Dec-22", "Jan-23", "Jan-24"], "date"),
+    ],
+)
+def test_what_only_looks_like_a_number_or_a_date(cells, kind):
+    assert read_cells(cells)[0] == kind

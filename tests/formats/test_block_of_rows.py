@@ -165,3 +165,50 @@ def test_bytes_that_are_not_in_the_charset_are_refused(api):
         == 3
     )
     api.refused("/fit", file, 415, media_type="text/csv; charset=rot13", target="y")
+
+
+@pytest.mark.parametrize("header", ["x,y", "\ufeffx,y"])
+def test_rows_above_a_repeated_header_are_kept(api, header):
+    text = f"x,y\n{ROWS}\n{header}\n5,11\n6,13\n"
+    assert (
+        api.ask("/datasets", text)["n_rows"]
+        == api.fit(text, target="y")["metrics"]["train"]["n"]
+        == 6
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,g,x\n1,a,1\n#2,b,\n3,a,3\n",
+        "id,g,x\n1,a,1\n,,\n*2,b,2\n",
+        "id,g,x\n1 Main St,a,1\nThe Old Mill House,,\n5 Low St,b,3\n",
+        "id,zip,g,x\nA7,N1,a,\n2,100,b,2\n3,200,a,3\n",
+        "id,g,x\n(none),,\n1,a,1\n2,b,2\n",
+    ],
+)
+def test_an_odd_key_does_not_cost_a_row_its_prediction(api, text):
+    model = api.fit("g,x,y\na,1,1\nb,2,5\na,3,2\nb,5,6\n", target="y")
+    assert len(api.predict(model, text)["predictions"]) == 3
+
+
+def test_doubled_line_ends_add_no_rows(api):
+    model = api.fit(f"x,y\n{ROWS}", target="y")
+    assert api.predict(model, "x\r\r\n1\r\r\n2\r\r\n")["predictions"] == pytest.approx([3, 5])
+
+
+def test_a_quote_in_a_note_cannot_swallow_rows(api):
+    text = 'x,y\n1,2\n# said, "hi\n2,5\n3,6\n# end"\n4,7\n5,9\n'
+    assert api.refused("/fit", text, status=400, target="y")["line"] == 3
+
+
+def test_a_row_of_units_gives_the_unit(api):
+    model, pounds = api.fit(f"x,y\nkg,m\n{ROWS}", target="y"), "x,k\nlb,\n10,a\n20,b\n"
+    assert api.predict(model, "x\n3 kg\n")["predictions"] == pytest.approx([7])
+    for table in ({"file": pounds}, {"dataset_id": api.ask("/datasets", pounds)["dataset_id"]}):
+        assert api.refused("/predict", model_id=model["model_id"], **table)["code"] == "wrong_unit"
+
+
+def test_a_file_in_two_encodings_is_not_fitted_in_silence(api):
+    mixed = "g,y\nZürich,10\nb,1\nZürich,11\nb,2\n".encode() + "café,3\n".encode("cp1252")
+    assert "garbled_text" in codes(api.fit(mixed, target="y"))

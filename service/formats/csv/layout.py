@@ -32,6 +32,7 @@ class Layout:
     note_lines: list[int]
     sample: list[list[str]]
     sample_text: str
+    units: dict[str, str]
 
     @classmethod
     def of(cls, text: Text, hints: Hints) -> "Layout":
@@ -66,13 +67,13 @@ class Layout:
             for index in range(at)
             if not (_is_blank(rows[index]) or rows[index][0][:4] == "sep=")
         ]
-        last = at
-        if below[:1] == [at + 1] and Block(names, [rows[index] for index in below]).has_units_row():
+        last, units, block = at, {}, Block(names, [rows[index] for index in below])
+        if below[:1] == [at + 1] and block.has_units_row():
             notes.append(last := below.pop(0))
+            units = block.units()
         heading, sample = lines[: starts[last + 1] - 1], [rows[index] for index in below]
-        return cls(
-            delimiter, names, starts[at], heading, [starts[index] for index in notes], sample, whole
-        )
+        note_lines = [starts[index] for index in notes]
+        return cls(delimiter, names, starts[at], heading, note_lines, sample, whole, units)
 
     @property
     def decimal_hint(self) -> str | None:

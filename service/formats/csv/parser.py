@@ -97,7 +97,7 @@ class Parser:
         name, words = self._layout.names[lead].strip(), cells.take(rows * width + lead)
         is_alone = np.count_nonzero(shapes[rows], axis=1) == 1
         return bool(
-            pc.any(pc.equal(words, name)).as_py()
+            pc.any(pc.ends_with(words, name)).as_py()
             or matches(words.unique(), NOTE_MARK).any()
             or (not self._is_single and matches(words.filter(is_alone), r"\s").any())
         )
@@ -122,6 +122,12 @@ class Parser:
                 "start with #.",
                 line=lines[at],
             )
+        for row, kind, line in zip(rows, kinds, lines, strict=False):
+            if kind is Line.NOTE and any("\n" in cell or "\r" in cell for cell in row[1:]):
+                fault = f"The note on line {line} opens a quote, which runs on over other lines."
+                raise UnreadableError("unreadable_file", f"{fault} Remove the quote.", line=line)
+        if self._is_single and "\r\r\n" in layout.sample_text:  # Line ends doubled on Windows.
+            kinds = [kind if row else Line.BLANK for row, kind in zip(rows, kinds, strict=True)]
         if self._is_single:  # "" is how pandas writes a gap, which counts even in the last row.
             kinds = [
                 Line.DATA if row == [""] else kind for row, kind in zip(rows, kinds, strict=True)

@@ -94,6 +94,7 @@ class CsvFile:
         table.origin.n_unnamed_columns = (
             0 if first_row else count_unnamed(layout.names, layout.sample)
         )
+        table.origin.units = layout.units
         table.spelling.decimal_hint = layout.decimal_hint
         table.spelling.twofold = {
             name: first_row + row for name, row in table.spelling.twofold.items()

@@ -78,6 +78,7 @@ def read_excel(body: bytes, hints: Hints) -> Table:
     notes += [first + at for at, kind in enumerate(kinds) if kind is Line.NOTE]
     n_empty = sum(kinds[at - first] is Line.EMPTY for at in kept) * (len(named) > 1)
     table.origin = Origin.of(np.array(kept, np.int64) + 1, [at + 1 for at in notes], n_empty)
+    table.origin.units = block.units() if first > header + 1 else {}
     table.origin.sheet, table.origin.other_sheets = sheet.name, others
     table.origin.n_unnamed_columns = count_unnamed(names, [rows[at] for at in kept[:100]])
     return table

@@ -1,5 +1,6 @@
 """What was left out of the table, or looks wrong in it."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -10,6 +11,9 @@ from service.origin import Origin
 from service.regression.data.inspection import Inspection
 from service.regression.data.training_data import TrainingData
 from service.regression.findings.fitted import MAX_FINDINGS_OF_A_KIND, naming
+
+# The first byte of a UTF-8 letter and what follows it, as Windows-1252 shows them.
+_GARBLED = re.compile("[ÂÃ][\xa0-\xbfŸœ–„]|â€")
 
 
 def about_table(data: TrainingData) -> Iterator[Finding]:
@@ -22,6 +26,14 @@ def about_table(data: TrainingData) -> Iterator[Finding]:
                 "similar_levels",
                 f"These levels are spelled almost alike and were kept apart: {listed(alike)}. "
                 "If they mean the same, give them one spelling and fit again.",
+                [name],
+            )
+        if garbled := list(filter(_GARBLED.search, data.columns.reading(name).levels)):
+            yield Finding(
+                "garbled_text",
+                "These levels look like UTF-8 that was read in another encoding: "
+                f"{listed(garbled)}. "
+                "The file may mix two encodings. Save all of it as UTF-8, and fit again.",
                 [name],
             )
 
