@@ -16,11 +16,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
 
 from service import __version__
 from service.api.connection import Connection
 from service.api.context import Context
-from service.api.gateway import Gateway
+from service.api.gateway import Gateway, with_short_way
 from service.api.openapi import describe_api
 from service.api.replies import refuse
 from service.api.routes import (
@@ -78,12 +79,13 @@ def create_app(settings: Settings) -> FastAPI:
     for routes in (fitting, predictions, models, jobs, datasets, inference_protocol, health, home):
         app.include_router(routes.router)
     context = Context(services, Telemetry(settings.log_level in ("debug", "info")), runner.wake)
+    app.state.context = context
     app.add_middleware(Gateway, context=context)
     app.openapi = cache(partial(describe_api, app))  # type: ignore[method-assign]
     return app
 
 
-def create_worker() -> FastAPI:
+def create_worker() -> ASGIApp:
     """The app for a process of its own, which uvicorn calls in each worker."""
     settings = Settings()
     logging.basicConfig(level=logging.WARNING, handlers=[JsonLines()])
@@ -99,7 +101,7 @@ def create_worker() -> FastAPI:
     gc.freeze()
     gc.set_threshold(10_000)
     gc.enable()
-    return app
+    return with_short_way(app, app.state.context)
 
 
 def _end_with_supervisor() -> None:

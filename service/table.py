@@ -90,6 +90,8 @@ class Table:
     def gappy(self) -> Collection[str]:
         """Columns that are not finite throughout. An infinity is refused when it is read."""
         if self._gappy is None:
+            if self.numbers.size < 1000 and np.vdot(self.numbers, self.numbers) < LARGEST_NUMBER:
+                return ()  # Quicker than the kernel, for a row or two.
             if self.numbers.size < 500_000:
                 sizes, fine = _sum_of_sizes(self.numbers)
             else:

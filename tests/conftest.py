@@ -69,3 +69,8 @@ def database_url(request):
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="also run the slow checks")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("thorough"):
+        pytest.skip("slow: run with --thorough")

@@ -16,6 +16,17 @@ from service.api.telemetry import request_id
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
 
 
+def with_short_way(app: ASGIApp, context: Context) -> ASGIApp:
+    """Predictions go round FastAPI's outer layers as well as its router."""
+    gateway = Gateway(app, context)
+
+    async def either(scope: Scope, receive: Receive, send: Send) -> None:
+        is_prediction = scope.get("path") == "/predict" and scope["method"] == "POST"
+        await (gateway if is_prediction else app)(scope, receive, send)
+
+    return either
+
+
 class Gateway:
     def __init__(self, app: ASGIApp, context: Context) -> None:
         self._app, self._context, self._telemetry = app, context, context.telemetry

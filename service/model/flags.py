@@ -54,29 +54,31 @@ class Flagger:
 
     def flags(self, values: Values, first_row: int) -> Flags:
         counts, by_row = np.zeros(len(FLAG_CODES), np.int64), np.zeros(len(values.matrix), np.int64)
-        first = _flag(
-            values.matrix, values.columns, values.codes, self._lowest, self._highest, counts, by_row
-        )
-        if not len(first):
+        n_cells = len(by_row) * len(self._names)
+        first = np.empty(3 * min(MAX_FLAGS, n_cells), np.int64)
+        listed = _flag(
+            values.matrix, values.columns, values.codes, self._lowest, self._highest,
+            counts, by_row, first,
+        )  # fmt: skip
+        if not listed:
             return Flags([], {}, by_row)
         return Flags(
             [
                 Flag(first_row + row, self._names[at], FLAG_CODES[code])
-                for row, at, code in first.tolist()
+                for row, at, code in first.reshape(-1, 3)[:listed].tolist()
             ],
             {code: count for code, count in zip(FLAG_CODES, counts.tolist(), strict=True) if count},
             by_row,
         )
 
 
-@kernel(MATRIX, INDEX, CODES, VECTOR, VECTOR, OUT_INDEX, OUT_INDEX)
+@kernel(MATRIX, INDEX, CODES, VECTOR, VECTOR, OUT_INDEX, OUT_INDEX, OUT_INDEX)
 def _flag(
     matrix: Floats, columns: Ints, codes: Codes, lowest: Floats, highest: Floats,
-    counts: Ints, by_row: Ints,
-) -> Ints:  # fmt: skip
-    """Count the flags, mark the rows, and return the first as (row, column, code)."""
-    first = np.empty((min(MAX_FLAGS, len(matrix) * (len(columns) + codes.shape[1])), 3), np.int64)
-    listed = 0
+    counts: Ints, by_row: Ints, triples: Ints,
+) -> int:  # fmt: skip
+    """Count the flags, mark the rows, and list the first as (row, column, code). Says how many."""
+    first, listed = triples.reshape(-1, 3), 0
     for i in range(len(matrix)):
         for j in range(len(columns) + codes.shape[1]):
             if j < len(columns):
@@ -93,4 +95,4 @@ def _flag(
             if listed < len(first):
                 first[listed, 0], first[listed, 1], first[listed, 2] = i, j, code
                 listed += 1
-    return first[:listed]
+    return listed

@@ -65,6 +65,7 @@ def test_stalled_uploads_hold_no_place_and_no_memory_and_are_cut_off(strict, con
     assert [read_to_the_end(client) for client in stalled] == [0] * len(stalled)
 
 
+@pytest.mark.slow
 def test_a_trickle_is_cut_off_and_a_slow_line_is_not(strict, connect):
     body = json.dumps(plain(QUICK)).encode()
     trickle, slow = (connect(strict, "/fit", length=len(body)) for _ in range(2))
@@ -84,6 +85,7 @@ def test_a_connection_that_says_nothing_is_closed(strict):
         assert read_to_the_end(client) == 0
 
 
+@pytest.mark.slow
 def test_a_client_that_stops_reading_is_cut_off(strict, connect):
     body, media_type, _ = expanding.table("parquet that fits")
     path = "/predict?model_id=line&interval=0.9"
@@ -106,6 +108,7 @@ def test_one_row_does_not_wait_for_large_predictions(server, connect):
     assert not any(map(is_readable, large))
 
 
+@pytest.mark.slow
 def test_waiting_clients_that_leave_free_their_places(servers, connect):
     server, body = servers().start(), json.dumps(plain(ENDLESS)).encode()
     running = connect(server, "/cv", body), connect(server, "/cv", body)
@@ -123,6 +126,7 @@ def test_waiting_clients_that_leave_free_their_places(servers, connect):
     assert next_in_line.recv(12) == b"HTTP/1.1 201"
 
 
+@pytest.mark.slow
 def test_keep_alive_is_a_setting(strict, server, connect):
     short, usual = (connect(each, "/predict", b"{}") for each in (strict, server))
     assert read_to_the_end(short) > 0

@@ -146,6 +146,7 @@ def test_a_polynomial_too_large_to_write_out_is_refused_at_once(api):
     assert api.refused("/fit", status=413, X=X, y=y, **SMALL_TABLES["high powers"][2])
 
 
+@pytest.mark.slow
 def test_a_reply_larger_than_the_memory_is_sent_whole(servers):
     server = servers(max_memory_bytes=LIMIT).start()
     server.api.fit(X=[[1], [2], [4], [5]], y=[1, 3, 2, 7], feature_names=["x"], name="line")

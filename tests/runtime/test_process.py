@@ -54,6 +54,7 @@ def test_cores_and_memory_are_the_containers(tmp_path, kind):
     assert found == (machine if kind == "no limit" else [1, 123456])
 
 
+@pytest.mark.slow
 def test_workers_end_with_their_supervisor(servers):
     server = servers("--workers", "2").start()
     server.api.close()

@@ -77,6 +77,7 @@ def test_deleting_works_on_a_full_disk(servers, small_disk):
     assert api.get("/models").json()["total"] == 0
 
 
+@pytest.mark.slow
 def test_a_request_that_outlasts_the_drain_gets_a_503(servers):
     server = servers(drain_seconds=1).start()
     with ThreadPoolExecutor(1) as pool:
@@ -87,6 +88,7 @@ def test_a_request_that_outlasts_the_drain_gets_a_503(servers):
     server.process.wait(10)
 
 
+@pytest.mark.slow
 def test_the_documented_backup_works_on_a_busy_server(servers, tmp_path):
     need(shutil.which("sqlite3"), "sqlite3")
     manual = (Path(__file__).parents[2] / "docs/operating.md").read_text()
@@ -139,6 +141,7 @@ def pgbouncer(url):
             process.wait()
 
 
+@pytest.mark.slow
 def test_pgbouncer_in_transaction_mode(servers, postgres):
     with pgbouncer(postgres) as url, ThreadPoolExecutor(8) as pool:
         api = servers(database_url=url).start().api
@@ -190,6 +193,7 @@ class SlowingStore:
         self.server.server_close()
 
 
+@pytest.mark.slow
 def test_s3_that_asks_to_slow_down_is_tried_again(servers):
     keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
     with (

@@ -1,5 +1,8 @@
 """An upload opened into its options and its table, whatever carried them."""
 
+from functools import lru_cache
+from typing import Any
+
 import msgspec
 
 from service.api.body.query import Options, options_from_text, values_from_text
@@ -35,9 +38,23 @@ def open_json(
     if (names := fields.pop("feature_names", None)) is not None:
         given = json_body.decode_fields({"feature_names": names})
         payload.feature_names = validate(Rows, given).feature_names
+    if not query and fields.keys() == {"model_id"} and len(fields["model_id"]) < 200:
+        return _naming_a_model(model, bytes(fields["model_id"])), payload
+    return _options(model, fields, query), payload
+
+
+def _options(
+    model: type[Options], fields: dict[str, msgspec.Raw], query: list[tuple[str, str]]
+) -> Options:
     check_known(fields, model)
     values = json_body.decode_fields(fields)
-    return validate(model, values_from_text(query, model, values) if query else values), payload
+    return validate(model, values_from_text(query, model, values) if query else values)
+
+
+@lru_cache(maxsize=1024)
+def _naming_a_model(model: type[Any], reference: bytes) -> Any:
+    """Most predictions have no other option, and repeat this one."""
+    return _options(model, {"model_id": msgspec.Raw(reference)}, [])
 
 
 def perform_upload(services: Services, name: str, upload: Upload) -> Outcome:

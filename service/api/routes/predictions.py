@@ -32,6 +32,9 @@ from service.schemas.results import Prediction
 _SMALL_BYTES = 8_192
 _SMALL_TERMS, _SMALL_WORK = 2_000, 200_000
 _FORMATS: dict[str, ReplyFormat] = {JSON: "json", CSV: "csv", ARROW: "arrow"}
+_CONTENT_TYPES = {
+    each: Response(media_type=each).headers["content-type"].encode() for each in _FORMATS
+}
 
 router = APIRouter(tags=["Predict"])
 
@@ -79,10 +82,23 @@ async def predict(request: Request) -> Response:
         if origin.sheet is not None:
             headers["ridgeline-sheet"] = quote(origin.sheet)
     if (body := scored.reply.whole()) is not None:
-        return Response(body, 200, headers, media_type)
+        return _WholeResponse(body, headers, media_type)
     if not scored.is_of_dataset:
         headers["content-length"] = str(scored.reply.length)
     return _SpooledResponse(scored.reply, headers, media_type)
+
+
+class _WholeResponse(Response):
+    """Starlette's own takes a twentieth of a one-row prediction to tidy the headers."""
+
+    def __init__(self, body: bytes, headers: dict[str, str], media_type: str) -> None:
+        self.body, self.status_code, self.background = body, 200, None
+        self.raw_headers = [
+            (b"content-length", b"%d" % len(body)),
+            (b"content-type", _CONTENT_TYPES[media_type]),
+        ]
+        for name, value in headers.items():
+            self.raw_headers.append((name.encode(), value.encode()))
 
 
 class _SpooledResponse(StreamingResponse):
