@@ -1,6 +1,7 @@
 """The outcome of each classic experiment in examples/."""
 
 import numpy as np
+import pytest
 
 from examples import experiments
 
@@ -40,6 +41,7 @@ def test_alpha_raises_bias_and_lowers_variance(api):
     assert rises(-point["variance"] for point in curve)
 
 
+@pytest.mark.slow
 def test_they_are_drawn(api, tmp_path):
     experiments.draw(api, tmp_path / "experiments.png")
     assert (tmp_path / "experiments.png").stat().st_size > 50_000

@@ -98,6 +98,7 @@ def test_keys_and_logs(servers):
     assert "private" not in log
 
 
+@pytest.mark.slow
 def test_metrics_add_up_over_workers(servers):
     api = servers("--workers", "2").start().api
     model, fresh = api.fit(**LINE), {"connection": "close"}

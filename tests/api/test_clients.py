@@ -46,6 +46,7 @@ def test_the_examples_work_as_they_stand(api):
         assert api.ask(route, **OPENAPI["components"]["schemas"][f"{name}Request"]["examples"][0])
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_nothing(servers, tmp_path):
     server = servers(fit_timeout_seconds=5).start()
     server.api.fit(**OPENAPI["components"]["schemas"]["FitRequest"]["examples"][0])

@@ -57,6 +57,7 @@ def assert_serves(api):
     assert api.fit(**QUICK)["model_id"]
 
 
+@pytest.mark.slow
 def test_stalled_uploads_hold_no_place_and_no_memory_and_are_cut_off(strict, connect):
     stalled = [connect(strict, "/fit", b"{", LIMIT - 1) for _ in range(70)]
     stalled += [connect(strict, "/datasets", b"x", 1000, "text/csv") for _ in range(70)]
@@ -97,6 +98,7 @@ def test_a_client_that_stops_reading_is_cut_off(strict, connect):
     assert max(map(read_to_the_end, stalled)) < whole / 2
 
 
+@pytest.mark.slow
 def test_one_row_does_not_wait_for_large_predictions(server, connect):
     model = server.api.fit(X=[[1], [2], [4]], y=[1, 3, 2], feature_names=["x"])
     body, media_type, _ = expanding.table("parquet")

@@ -269,6 +269,7 @@ def test_a_worker_may_die_mid_fit(on_dask):
         fit.result()
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler_is_a_503(servers):
     api = servers(dask_scheduler=f"tcp://127.0.0.1:{free_port()}").start().api
     dataset_id = api.ask("/datasets", "x,y\n1,2\n2,3\n3,5\n")["dataset_id"]

@@ -60,6 +60,7 @@ def test_finished_jobs_expire(servers, database_url):
     assert api.get(f"/models/{job['result']['model_id']}").is_success
 
 
+@pytest.mark.slow
 def test_a_killed_replicas_job_finishes_on_the_other(servers, postgres):
     first = servers(folder="a", database_url=postgres, job_lease_seconds=2).start()
     job = first.api.job("/cv", **SLOW)
@@ -69,6 +70,7 @@ def test_a_killed_replicas_job_finishes_on_the_other(servers, postgres):
     assert (finished["status"], finished["attempts"]) == ("succeeded", 2)
 
 
+@pytest.mark.slow
 def test_a_job_that_keeps_killing_its_worker_fails(servers):
     server = servers(job_lease_seconds=1).start()
     job = server.api.job("/cv", **ENDLESS)
@@ -114,6 +116,7 @@ def test_overload_deadlines_and_memory(servers):
     assert refusal(full, 429)["code"] == "too_many_jobs"
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_requests_and_hands_jobs_back(servers):
     server = servers(drain_seconds=20).start()
     with ThreadPoolExecutor(1) as pool:

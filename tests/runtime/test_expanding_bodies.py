@@ -107,6 +107,7 @@ def test_a_table_that_expands(limited, request, name):
 
 
 @pytest.mark.parametrize("name", SMALL_TABLES)
+@pytest.mark.slow
 def test_options_that_multiply_the_work(limited, request, name):
     n, d, options = SMALL_TABLES[name]
     X, y = problem(n, d)
@@ -121,6 +122,7 @@ def test_options_that_multiply_the_work(limited, request, name):
 
 
 @pytest.mark.parametrize("route", OTHER_ROUTES)
+@pytest.mark.slow
 def test_other_json_that_expands(limited, route):
     route = route.format(name="line", version=1)
     for body in (expanding.tensors(1_000_000), expanding.tensors(30_000_000)):

@@ -83,6 +83,7 @@ def test_a_retried_form_is_the_same_request(api):
     )
 
 
+@pytest.mark.slow
 def test_four_processes_start_on_an_empty_database(servers, database_url):
     started = [servers(database_url=database_url).launch() for _ in range(4)]
     assert [server.wait().api.fit(**LINE, name="m")["version"] for server in started] == [
