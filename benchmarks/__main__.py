@@ -5,18 +5,20 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import machine, requests, serving, solvers, streaming
+from benchmarks import families, machine, requests, serving, solvers, streaming
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 TABLES = {
     "machine": machine.describe,
     "lasso": solvers.lasso,
     "methods": solvers.other_methods,
+    "families": families.lasso,
     "product-rate": solvers.product_rate,
     "fitting": requests.fitting,
     "predicting": requests.predicting,
     "serving": serving.measure,
     "streaming": streaming.measure,
+    "streaming-logistic": streaming.logistic,
 }
 
 for name in sys.argv[1:] or TABLES:

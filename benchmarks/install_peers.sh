@@ -9,6 +9,7 @@ install() {
     touch ".bench/$name/done"
 }
 install adelie adelie==1.1.52 'numpy<2'
+install glum glum
 install mlserver mlserver==1.7.1 mlserver-sklearn==1.7.1
 install cluster pyspark==4.3.0 dask-ml==2025.1.0 'dask[complete]'
 if [ ! -e .bench/r/bin/Rscript ] && command -v micromamba >/dev/null; then

@@ -130,9 +130,9 @@ def peer_settings(folder):
     ]
 
 
-def best_run(settings):
+def best_run(settings, patience=12):
     runs = [
-        run_peer(program, script, *arguments, threads=threads, patience=12)
+        run_peer(program, script, *arguments, threads=threads, patience=patience)
         for program, script, arguments, threads in settings
     ]
     return min(filter(None, runs), key=lambda run: run["seconds"], default=None)
@@ -164,12 +164,17 @@ def save(folder, X, y, kind, curves):
     batch = TrainingData.of(
         Table.of_matrix(["x", "y"], np.column_stack([y, y])), FitSpec("y"), FoldSpec(10)
     ).in_memory
+    save_arrays(folder, X, y, batch, {"kind": kind, "family": "gaussian", "curves": curves})
+
+
+def save_arrays(folder, X, y, batch, task):
     folds = np.empty(len(y), np.int32)
     folds[batch.order] = np.repeat(np.arange(11), np.diff(batch.starts))
     for name, array in (("X", np.ascontiguousarray(X.T)), ("y", y), ("folds", folds)):
         array.tofile(folder / name)
-    (folder / "task.json").write_text(json.dumps({"kind": kind, "curves": curves}))
-    np.savetxt(folder / "curves", [[ratio, *alphas] for ratio, alphas in curves])
+    (folder / "task.json").write_text(json.dumps(task))
+    (folder / "family").write_text(task["family"] + "\n")
+    np.savetxt(folder / "curves", [[ratio, *alphas] for ratio, alphas in task["curves"]])
 
 
 def cell(X, y, result, l1_ratio):

@@ -2,9 +2,11 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.common import (
@@ -93,3 +95,30 @@ def measure(folder):
         seconds, bound = (run["patience"], "over ") if "patience" in run else (run["seconds"], "")
         ratio, target = verdict(seconds / single, 2)
         yield [f"… against {library}, {bound}{duration(seconds)}", bound + ratio, target]
+
+
+def logistic(folder):
+    """Five million rows, with the sign of y as a label."""
+    for part in range(10):
+        write_part(path := folder / f"{part:03}.parquet")
+        table = pq.read_table(path)
+        pq.write_table(
+            table.set_column(COLUMNS, "y", pc.greater(table["y"], 0)), path, use_dictionary=False
+        )
+    yield ["", "Measured", "Target"]
+    with (
+        TemporaryDirectory() as home,
+        Server(home, data_roots=folder) as server,
+        watching_memory(server) as memory,
+    ):
+        api = server.api
+        dataset_id, started = (
+            api.ask("/datasets", uri=str(folder))["dataset_id"],
+            time.perf_counter(),
+        )
+        job = api.await_job(
+            api.job("/cv", dataset_id=dataset_id, target="y", method="lasso"), seconds=1800
+        )
+        assert job["status"] == "succeeded", job
+        yield ["10-fold logistic lasso /cv, as a job", duration(time.perf_counter() - started), ""]
+    yield ["The server's peak memory", *at_most(memory["peak"], 1e9, megabytes)]

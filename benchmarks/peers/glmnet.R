@@ -9,6 +9,7 @@ y <- read("y", "double", 8)
 x <- matrix(read("X", "double", 8), length(y))
 folds <- read("folds", "integer", 4) + 1
 curves <- as.matrix(read.table(file.path(arguments[1], "curves")))
+family <- readLines(file.path(arguments[1], "family"))
 parallel <- as.integer(arguments[2]) > 1
 if (parallel) doParallel::registerDoParallel(cores = as.integer(arguments[2]))
 
@@ -16,9 +17,12 @@ times <- c()
 while (sum(times) < (if (length(times) < 3) 3 else 1)) {
   started <- Sys.time()
   for (row in seq_len(nrow(curves))) {
-    fit <- cv.glmnet(x, y, alpha = curves[row, 1], lambda = curves[row, -1], foldid = folds, parallel = parallel)
+    fit <- cv.glmnet(x, y, family = family, alpha = curves[row, 1], lambda = curves[row, -1], foldid = folds, parallel = parallel)
   }
   times <- c(times, as.numeric(Sys.time() - started, units = "secs"))
 }
-slopes <- paste(sprintf("%.17g", as.numeric(coef(fit, s = "lambda.min"))[-1]), collapse = ",")
-cat(sprintf('{"seconds": %.6f, "alpha": %.17g, "slopes": [%s]}\n', min(times), fit$lambda.min, slopes))
+found <- sprintf("%.17g", as.numeric(coef(fit, s = "lambda.min")))
+cat(sprintf(
+  '{"seconds": %.6f, "alpha": %.17g, "intercept": %s, "slopes": [%s]}\n',
+  min(times), fit$lambda.min, found[1], paste(found[-1], collapse = ",")
+))

@@ -1,6 +1,6 @@
-"""scikit-learn or adelie on a saved problem: python_solvers.py LIBRARY FOLDER CORES.
+"""scikit-learn, adelie or glum on a saved problem: python_solvers.py LIBRARY FOLDER CORES.
 
-Both are handed columns that are standardized once, which is less work than once in each fold.
+They are handed columns that are standardized once, which is less work than once in each fold.
 """
 
 import json
@@ -46,22 +46,38 @@ def with_adelie(l1_ratio, alphas):
     import adelie
 
     def path(weights):
-        glm = adelie.glm.gaussian(y, weights=weights / weights.sum())
+        glm = getattr(adelie.glm, task["family"])(y, weights=weights / weights.sum())
         options = {"early_exit": False, "progress_bar": False, "n_threads": cores}
         return adelie.grpnet(X, glm, alpha=l1_ratio, lmda_path=alphas, **options)
 
     errors = 0
     for k, (_, test) in enumerate(splits):
         state = path(1.0 * (folds != k))
-        errors += ((y[test] - state.betas @ X[test].T - state.intercepts[:, None]) ** 2).sum(axis=1)
-    return alphas[errors.argmin()], path(np.ones(len(y))).betas[errors.argmin()].toarray()[0]
+        eta = state.betas @ X[test].T + state.intercepts[:, None]
+        errors += LOSSES[task["family"]](y[test], eta).sum(axis=1)
+    best, state = errors.argmin(), path(np.ones(len(y)))
+    return alphas[best], state.betas[best].toarray()[0], state.intercepts[best]
 
 
-solve = with_adelie if library == "adelie" else with_scikit_learn
-__import__("adelie" if library == "adelie" else "sklearn.linear_model")
+def with_glum(l1_ratio, alphas):
+    from glum import GeneralizedLinearRegressorCV
+
+    model = GeneralizedLinearRegressorCV(
+        family=task["family"], l1_ratio=l1_ratio, alphas=alphas, cv=splits, n_jobs=cores
+    ).fit(X, y)
+    return model.alpha_, model.coef_, model.intercept_
+
+
+LOSSES = {
+    "gaussian": lambda y, eta: (y - eta) ** 2,
+    "binomial": lambda y, eta: np.logaddexp(0, eta) - y * eta,
+    "poisson": lambda y, eta: np.exp(eta) - y * eta,
+}
+solve = {"adelie": with_adelie, "glum": with_glum, "scikit-learn": with_scikit_learn}[library]
+__import__("sklearn.linear_model" if library == "scikit-learn" else library)
 seconds, found = best_time(
     lambda: [solve(ratio, np.array(alphas)) for ratio, alphas in task["curves"]]
 )
-print(
-    json.dumps({"seconds": seconds, "alpha": float(found[-1][0]), "slopes": found[-1][1].tolist()})
-)
+alpha, slopes, *intercept = found[-1]
+result = {"alpha": float(alpha), "slopes": slopes.tolist(), "intercept": float(sum(intercept))}
+print(json.dumps({"seconds": seconds, **result}))

@@ -56,7 +56,7 @@ class LevelIndex:
         self.missing_words = USUALLY_MISSING.union(missing_words)
         self.alike: dict[str | float, list[int]] = defaultdict(list)
         for level, position in self.exact.items():
-            self.alike[_likeness(level)].append(position)
+            self.alike[likeness(level)].append(position)
 
     def codes(self, cells: Cells) -> Codes:
         found = [self.find(label) for label in cells.values.to_pylist()]
@@ -69,7 +69,7 @@ class LevelIndex:
         is_missing = label.lower() in self.missing_words
         if is_missing and MISSING in self.exact:
             return self.exact[MISSING]
-        alike = self.alike.get(_likeness(label), ())
+        alike = self.alike.get(likeness(label), ())
         if len(alike) == 1:
             return alike[0]
         return ABSENT if is_missing else UNSEEN
@@ -83,7 +83,7 @@ def level_effects(slopes: Floats, shares: Floats, codes: Ints) -> Floats:
     return np.where(codes >= 0, slopes.take(codes.clip(0), -1), (slopes @ shares)[..., None])
 
 
-def _likeness(label: str) -> str | float:
+def likeness(label: str) -> str | float:
     # Past 15 digits two different codes can be one float.
     if len(label) <= 15 and _NUMBER.fullmatch(label):
         return float(label)

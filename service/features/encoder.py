@@ -1,9 +1,11 @@
 """From column values to the terms of a linear model.
 
-Terms are laid out as: plain columns, powers, feature maps, gap indicators, then levels.
+Terms are laid out as: plain columns, powers, feature maps, crosses, gap indicators, then levels.
 """
 
-from itertools import pairwise
+from collections import Counter
+from functools import reduce
+from itertools import accumulate, chain, pairwise, product
 
 import msgspec
 import numpy as np
@@ -11,7 +13,9 @@ import numpy as np
 from service.arrays import Floats, Ints
 from service.columns.levels import MISSING
 from service.columns.values import Columns, Values
+from service.features.crosses import Cross
 from service.features.maps import FeatureMap
+from service.features.offsets import Offset
 from service.features.powers import Powers, monomial_name
 from service.runtime.caching import cached_property
 from service.solver.rows import Rows
@@ -32,11 +36,58 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
     gaps: Ints
     # How many level terms each category has; empty in the constant model.
     level_counts: list[int]
+    crosses: list[Cross] = msgspec.field(default_factory=list)
+    offsets: list[Offset] = msgspec.field(default_factory=list)
+
+    @cached_property
+    def map_spans(self) -> list[slice]:
+        first = len(self.plain) + (len(self.powers.monomials) if self.powers else 0)
+        starts = accumulate((each.width for each in self.maps), initial=first)
+        return [slice(start, stop) for start, stop in pairwise(starts)]
+
+    @cached_property
+    def cross_span(self) -> slice:
+        n_powers = len(self.powers.monomials) if self.powers else 0
+        start = len(self.plain) + n_powers + sum(each.width for each in self.maps)
+        widths = (self._width(each.first) * self._width(each.second) for each in self.crosses)
+        return slice(start, start + sum(widths))
+
+    @cached_property
+    def cross_factors(self) -> Ints:
+        """(cross terms, 2): the two terms that each is the product of."""
+        pairs = (product(self._own(each.first), self._own(each.second)) for each in self.crosses)
+        return np.array(list(chain(*pairs)), dtype=np.int64).reshape(-1, 2)
+
+    @cached_property
+    def cross_centres(self) -> Floats:
+        """(cross terms, 2): what is taken from each of those first."""
+        centres = [(each.first_centre, each.second_centre) for each in self.crosses]
+        counts = [self._width(each.first) * self._width(each.second) for each in self.crosses]
+        return np.repeat(np.reshape(centres, (-1, 2)), counts, axis=0)
+
+    def _own(self, column: int) -> list[int]:
+        """A column's terms in a cross: its levels, itself, or else those of its maps."""
+        if column >= len(self.fill):
+            spans = [self.level_spans[column - len(self.fill)]]
+        elif (at := int(np.searchsorted(self.plain, column))) < len(self.plain) and self.plain[
+            at
+        ] == column:
+            return [at]
+        else:
+            spans = [
+                span
+                for each, span in zip(self.maps, self.map_spans, strict=True)
+                if each.column == column
+            ]
+        return [term for span in spans for term in range(span.start, span.stop)]
+
+    def _width(self, column: int) -> int:
+        category = column - len(self.fill)
+        return self.level_counts[category] if category >= 0 else len(self._own(column))
 
     @cached_property
     def n_dense(self) -> int:
-        n_powers = len(self.powers.monomials) if self.powers else 0
-        return len(self.plain) + n_powers + sum(each.width for each in self.maps) + len(self.gaps)
+        return int(self.cross_span.stop) + len(self.gaps)
 
     @cached_property
     def n_terms(self) -> int:
@@ -62,7 +113,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
 
     @property
     def is_linear(self) -> bool:
-        return self.powers is None and not self.maps
+        return self.powers is None and not self.maps and not self.crosses
 
     def encode(
         self, values: Values, index: Ints, y: Floats = _NONE, weights: Floats = _NONE,
@@ -75,9 +126,16 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
             codes = np.where(known < 0, known, known + starts)
         else:
             codes = np.empty((len(index), 0), dtype=np.int32)
+        offsets = (
+            reduce(np.add, (each.of(values, index) for each in self.offsets))
+            if self.offsets
+            else None
+        )
         if self.is_linear and not values.may_have_gaps and not len(self.gaps):
             columns = values.columns[self.plain]
-            return Rows(values.matrix, index, columns, codes, self.n_terms, y, weights)
+            return Rows(
+                values.matrix, index, columns, codes, self.n_terms, y, weights, None, offsets
+            )
         numbers = values.matrix.take(index, 0).take(values.columns, 1)
         holes = np.isnan(numbers)
         np.copyto(numbers, self.fill, where=holes)
@@ -85,15 +143,25 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
         first, last = len(self.plain), self.n_dense - len(self.gaps)
         matrix[:, :first], matrix[:, last:] = numbers.take(self.plain, 1), holes.take(self.gaps, 1)
         rounding = np.zeros_like(matrix) if exact and self.powers else None
-        if not self.is_linear:
+        if (crosses := self.cross_span).start > first:
             derived, lost = self._derive(
-                np.ascontiguousarray(numbers.T), last - first, rounding is not None
+                np.ascontiguousarray(numbers.T), crosses.start - first, rounding is not None
             )
-            matrix[:, first:last] = derived.T
+            matrix[:, first : crosses.start] = derived.T
             if rounding is not None and lost is not None:
-                rounding[:, first:last] = lost.T
+                rounding[:, first : crosses.start] = lost.T
         index, columns = np.arange(len(index)), np.arange(self.n_dense)
-        return Rows(matrix, index, columns, codes, self.n_terms, y, weights, rounding)
+        rows = Rows(matrix, index, columns, codes, self.n_terms, y, weights, rounding, offsets)
+        if self.crosses:
+            matrix[:, crosses] = self._crossed(rows)
+        return rows
+
+    def _crossed(self, rows: Rows) -> Floats:
+        terms, places = np.unique(self.cross_factors, return_inverse=True)
+        factors, centres = rows.dense(terms), self.cross_centres
+        first, second = (factors.take(places[:, side], 1) - centres[:, side] for side in (0, 1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.asarray(first * second)
 
     def _derive(self, by_column: Floats, count: int, exact: bool) -> tuple[Floats, Floats | None]:
         derived = np.empty((count, by_column.shape[1]))
@@ -114,12 +182,15 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
         names += [
             monomial_name(each, numbers) for each in (self.powers.monomials if self.powers else ())
         ]
+        kinds = Counter((each.column, each.kind) for each in self.maps)
         for each in self.maps:
-            names += each.names(numbers[each.column])
+            names += each.names(numbers[each.column], kinds[each.column, each.kind] > 1)
+        names += [""] * len(self.cross_factors)
         names += [f"{numbers[column]}={MISSING_LABEL}" for column in self.gaps.tolist()]
         for name in columns.categories[: len(self.level_counts)]:
             levels = columns.reading(name).levels
             names += [f"{name}={MISSING_LABEL if level == MISSING else level}" for level in levels]
+        names[self.cross_span] = [f"{names[a]}*{names[b]}" for a, b in self.cross_factors.tolist()]
         return names
 
     def term_sources(self, columns: Columns) -> list[tuple[str, ...]]:
@@ -128,10 +199,12 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
         parts: list[tuple[int, ...]] = [(column,) for column in self.plain.tolist()]
         parts += self.powers.monomials if self.powers else []
         parts += [(each.column,) for each in self.maps for _ in range(each.width)]
+        parts += [()] * len(self.cross_factors)
         parts += [(column,) for column in self.gaps.tolist()]
         sources = [tuple(numbers[column] for column in part) for part in parts]
         for name, count in zip(columns.categories, self.level_counts, strict=False):
             sources += [(name,)] * count
+        sources[self.cross_span] = [sources[a] + sources[b] for a, b in self.cross_factors.tolist()]
         return sources
 
     def display_order(self, columns: Columns) -> Ints:

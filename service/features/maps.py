@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from service.arrays import Floats, Ints
+from service.columns.cells import label_of
 from service.columns.values import Columns, Values
 from service.errors import THIS_ROW, InvalidError, shown
 
@@ -34,7 +35,10 @@ class FeatureMap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """These bases are of size one. A term that varies less, as sin(kπ) does, is not there."""
         return 0.0 if self.kind == "log" else 1e-9
 
-    def names(self, column: str) -> list[str]:
+    def names(self, column: str, has_twin: bool) -> list[str]:
+        """A map that shares its column and its kind with another also shows its period or size."""
+        if has_twin:
+            column += f", {label_of(self.period) if self.kind == 'cyclic' else self.size}"
         if self.kind == "log":
             return [f"log({column})"]
         if self.kind == "cyclic":

@@ -13,25 +13,31 @@ from service.solver.refinement import Refined
 
 
 class RawUnits:
-    """A linear map: each stable power multiplies out into lower raw powers and a constant."""
+    """A linear map: each stable power or cross multiplies out into raw terms and a constant."""
 
     def __init__(self, encoder: Encoder) -> None:
         # (raw term, stable term, factor), where raw term −1 is the constant.
         self.entries: list[tuple[int, int, Fraction]] = []
-        self.powers = slice(0, 0)
-        if encoder.powers is None:
-            return
-        monomials = [(column,) for column in encoder.plain.tolist()] + encoder.powers.monomials
-        position = {monomial: term for term, monomial in enumerate(monomials)} | {(): -1}
-        self.powers = slice(len(encoder.plain), len(monomials))
-        for term, parts in enumerate(encoder.powers.in_raw_units(), self.powers.start):
-            checkpoint()
-            self.entries += [(position[raw], term, factor) for raw, factor in parts.items()]
+        if encoder.powers is not None:
+            monomials = [(column,) for column in encoder.plain.tolist()] + encoder.powers.monomials
+            position = {monomial: term for term, monomial in enumerate(monomials)} | {(): -1}
+            for term, parts in enumerate(encoder.powers.in_raw_units(), len(encoder.plain)):
+                checkpoint()
+                self.entries += [(position[raw], term, factor) for raw, factor in parts.items()]
+        if encoder.crosses:
+            crosses = zip(
+                encoder.cross_factors.tolist(), encoder.cross_centres.tolist(), strict=True
+            )
+            for term, ((first, second), centres) in enumerate(crosses, encoder.cross_span.start):
+                a, b = map(Fraction, centres)
+                products = [(term, Fraction(1)), (first, -b), (second, -a), (-1, a * b)]
+                self.entries += [(raw, term, factor) for raw, factor in products if factor]
+        self._derived = {entry[1] for entry in self.entries}
 
     def apply(self, by_term: Floats) -> Floats:
         """Convert along the first axis, which has the terms and then the intercept."""
         raw = by_term.copy()
-        raw[self.powers] = 0
+        raw[list(self._derived)] = 0
         with np.errstate(over="ignore", invalid="ignore"):
             for target, term, factor in self.entries:
                 checkpoint()
@@ -52,7 +58,7 @@ class RawUnits:
             return Fraction(refined.high[term]) + Fraction(refined.low[term])
 
         sums = {
-            target: Fraction(0) if target >= self.powers.start else value(target)
+            target: Fraction(0) if target in self._derived else value(target)
             for target in {entry[0] for entry in self.entries}
         }
         for target, term, factor in self.entries:

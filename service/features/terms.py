@@ -1,6 +1,6 @@
 """Which terms a model will have, before anything is learned from rows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement
 from math import comb
@@ -12,8 +12,10 @@ from msgspec.structs import replace
 from service.arrays import Floats, Ints
 from service.columns.values import Columns
 from service.errors import InvalidError, TooLargeError, shown
+from service.features.crosses import Cross
 from service.features.encoder import Encoder
 from service.features.maps import FeatureMap, MapKind
+from service.features.offsets import Offset
 from service.features.powers import Monomial, Powers, check_expansion
 from service.features.statistics import ColumnStatistics
 from service.limits import MAX_TERMS
@@ -31,6 +33,10 @@ class MapSpec:
     period: float = 1.0
 
 
+# True crosses every number with every other column; a list names the pairs.
+Interactions = bool | Sequence[tuple[str, str]]
+
+
 @dataclass
 class TermSpec:
     n_numbers: int
@@ -38,11 +44,20 @@ class TermSpec:
     monomials: list[Monomial]
     maps: list[FeatureMap]
     level_counts: list[int]
+    crosses: list[Cross]
+    offsets: list[Offset]
 
     @classmethod
     def of(
-        cls, columns: Columns, degree: int, interactions: bool, requests: Mapping[str, MapSpec]
+        cls,
+        columns: Columns,
+        degree: int,
+        interactions: Interactions,
+        requests: Mapping[str, Sequence[MapSpec]],
+        offsets: list[Offset],
+        skipped: Collection[str],
     ) -> "TermSpec":
+        """The `skipped` columns are only offsets, and get no terms."""
         numbers = columns.numbers
         for name in requests.keys() & columns.categories:
             raise InvalidError(
@@ -53,27 +68,28 @@ class TermSpec:
         counts = (
             [len(columns.reading(name).levels) for name in columns.categories] if degree else []
         )
-        if degree == 1 and not interactions and not requests:
+        if degree == 1 and not (interactions or requests or skipped):
             _check_size(len(numbers) + sum(counts))
-            return cls(len(numbers), np.arange(len(numbers)), [], [], counts)
-        shared = [at for at, name in enumerate(numbers) if name not in requests] if degree else []
-        own = {at: requests[name] for at, name in enumerate(numbers) if name in requests}
-        degrees = {at: each.size for at, each in own.items() if each.kind == "polynomial"}
+            return cls(len(numbers), np.arange(len(numbers)), [], [], counts, [], offsets)
+        apart = {*requests, *skipped}
+        shared = [at for at, name in enumerate(numbers) if name not in apart] if degree else []
+        own = [(at, each) for at, name in enumerate(numbers) for each in requests.get(name, ())]
+        degrees = {at: each.size for at, each in own if each.kind == "polynomial"}
         maps = [
             FeatureMap(each.kind, at, each.size, each.period)
-            for at, each in own.items()
+            for at, each in own
             if each.kind != "polynomial"
         ]
+        crosses_all = interactions is True
         n = len(shared)
         n_shared = (
             (comb(n + degree, n) - 1 if degree > 1 else n + comb(n, 2))
-            if interactions
+            if crosses_all
             else n * degree
         )
-        _check_size(
-            n_shared + sum(degrees.values()) + sum(each.width for each in maps) + sum(counts)
-        )
-        monomials = _shared_monomials(shared, degree, interactions)
+        n_terms = n_shared + sum(degrees.values()) + sum(each.width for each in maps) + sum(counts)
+        _check_size(n_terms + crosses_all * n * sum(counts))
+        monomials = _shared_monomials(shared, degree, crosses_all)
         # A boolean's powers are the boolean again.
         booleans = {at for at in shared if columns.reading(numbers[at]).kind == "boolean"}
         monomials = [
@@ -84,12 +100,28 @@ class TermSpec:
         monomials += [(at,) * power for at, top in degrees.items() for power in range(2, top + 1)]
         check_expansion(monomials)
         plain = sorted(shared + [at for at, top in degrees.items() if top])
-        return cls(len(numbers), np.array(plain, dtype=np.int64), monomials, maps, counts)
+        crosses = _crosses(columns, interactions, shared) if degree else []
+        found = cls(
+            len(numbers), np.array(plain, np.int64), monomials, maps, counts, crosses, offsets
+        )
+        if crosses:
+            span = Encoder(
+                np.zeros(len(numbers)), found.plain, None, maps, found.plain[:0], counts, crosses
+            ).cross_span
+            _check_size(n_terms + span.stop - span.start)
+        return found
 
     @property
     def mapped(self) -> set[int]:
         """The number columns whose terms depend on the training rows."""
-        return {at for each in self.monomials for at in each} | {each.column for each in self.maps}
+        crossed = {
+            at for each in self.crosses for at in (each.first, each.second) if at < self.n_numbers
+        }
+        return (
+            {at for each in self.monomials for at in each}
+            | {each.column for each in self.maps}
+            | crossed
+        )
 
     def encoder(
         self,
@@ -102,7 +134,9 @@ class TermSpec:
         """The encoder learned from some rows' `statistics` of the `measured` columns."""
         fill = np.zeros(self.n_numbers)
         if statistics is None:
-            return Encoder(fill, self.plain, None, [], gappy, self.level_counts)
+            return Encoder(
+                fill, self.plain, None, [], gappy, self.level_counts, self.crosses, self.offsets
+            )
         fill[measured] = statistics.mean
         powers = self._powers(measured, statistics, centred, scaled) if self.monomials else None
         maps = []
@@ -114,8 +148,20 @@ class TermSpec:
             if each.kind == "log" and fill[each.column] <= 0:
                 fill[each.column] = 1.0  # No training row has a value.
         used = np.union1d(self.plain, [each.column for each in self.maps])
+        centres = (
+            dict(zip(self.plain.tolist(), (fill[self.plain] * centred).tolist(), strict=True))
+            if self.crosses
+            else {}
+        )
+        crosses = [
+            Cross(
+                each.first, each.second, centres.get(each.first, 0.0), centres.get(each.second, 0.0)
+            )
+            for each in self.crosses
+        ]
+        gaps = gappy[np.isin(gappy, used)]
         return Encoder(
-            fill, self.plain, powers, maps, gappy[np.isin(gappy, used)], self.level_counts
+            fill, self.plain, powers, maps, gaps, self.level_counts, crosses, self.offsets
         )
 
     def _powers(
@@ -130,6 +176,16 @@ class TermSpec:
             real = size > _NOISE * np.abs(statistics.mean)
             unit[measured] = real / np.where(real, size, 1)
         return Powers(self.monomials, centre, unit)
+
+
+def _crosses(columns: Columns, interactions: Interactions, shared: list[int]) -> list[Cross]:
+    """Products of two numbers under `true` are monomials, and so not among these."""
+    places = {name: at for at, name in enumerate([*columns.numbers, *columns.categories])}
+    if isinstance(interactions, bool):
+        categories = columns.categories if interactions else []
+        return [Cross(number, places[name]) for number in shared for name in categories]
+    pairs = {frozenset(pair): pair for pair in interactions if places.keys() >= set(pair)}
+    return [Cross(places[first], places[second]) for first, second in pairs.values()]
 
 
 def _shared_monomials(columns: list[int], degree: int, interactions: bool) -> list[Monomial]:

@@ -47,11 +47,8 @@ def score_columns(
     found: Predictions, names: Sequence[str], baseline: float
 ) -> dict[str, np.ndarray]:
     columns = {"prediction": found.values}
-    if found.half_widths is not None:
-        columns |= {
-            "lower": found.values - found.half_widths,
-            "upper": found.values + found.half_widths,
-        }
+    if found.bounds is not None:
+        columns["lower"], columns["upper"] = found.bounds
     if found.contributions is not None:
         columns["baseline"] = np.full(len(found.values), baseline)
         columns |= {

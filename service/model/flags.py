@@ -12,11 +12,19 @@ from service.errors import THIS_ROW, InvalidError, shown
 from service.limits import MAX_FLAGS
 from service.model.model import Model
 from service.runtime.kernels import CODES, INDEX, MATRIX, OUT_INDEX, VECTOR, kernel
+from service.solver.rows import Rows
 
-FlagCode = Literal["imputed", "unseen_level", "out_of_range"]
-FLAG_CODES: tuple[FlagCode, ...] = ("imputed", "unseen_level", "out_of_range")
-_IMPUTED, _UNSEEN_LEVEL, _OUT_OF_RANGE = range(3)
-_FAULTS = ("is missing", "is a level that training never saw", "is well outside the training range")
+FlagCode = Literal["imputed", "unseen_level", "out_of_range", "broken_relation"]
+FLAG_CODES: tuple[FlagCode, ...] = ("imputed", "unseen_level", "out_of_range", "broken_relation")
+_IMPUTED, _UNSEEN_LEVEL, _OUT_OF_RANGE, _BROKEN_RELATION = range(4)
+# A relation is broken by this many standard deviations, which rounding does not explain.
+_BROKEN = 0.01
+_FAULTS = (
+    "is missing",
+    "is a level that training never saw",
+    "is well outside the training range",
+    "is no longer the combination of other columns that it was in training",
+)
 
 
 class Flag(NamedTuple):
@@ -51,6 +59,35 @@ class Flagger:
         margin = np.where(model.high > model.low, model.high - model.low, np.abs(model.high))
         self._lowest, self._highest = model.low - margin, model.high + margin
         self._names = [*model.columns.numbers, *model.columns.categories]
+        self._model = model
+        for each in model.encoder.offsets:  # Nothing was learned from its range.
+            self._lowest[each.column], self._highest[each.column] = -np.inf, np.inf
+
+    def broken(self, rows: Rows) -> Ints:
+        """For each row, the first relation that it breaks, or −1."""
+        relations = self._model.relations
+        assert relations is not None
+        weights = relations.weights.reshape(len(relations.leads), -1)
+        is_broken = np.abs(rows.dense(relations.terms, self._model.centre) @ weights.T) > _BROKEN
+        return np.where(is_broken.any(axis=1), is_broken.argmax(axis=1), -1)
+
+    def add_broken(self, flags: Flags, broken: Ints, first_row: int) -> None:
+        """A row with a cell that was filled in cannot be held to a relation."""
+        rows = np.flatnonzero(
+            (broken >= 0) & (flags.by_row & (1 << _IMPUTED | 1 << _UNSEEN_LEVEL) == 0)
+        )
+        if not len(rows):
+            return
+        model, code = self._model, FLAG_CODES[_BROKEN_RELATION]
+        assert model.relations is not None
+        sources, leads = model.encoder.term_sources(model.columns), model.relations.leads
+        found = [
+            Flag(first_row + row, sources[leads[broken[row]]][0], code)
+            for row in rows[:MAX_FLAGS].tolist()
+        ]
+        flags.first = sorted(flags.first + found, key=lambda flag: flag.row)[:MAX_FLAGS]
+        flags.counts[code] = len(rows)
+        flags.by_row[rows] |= 1 << _BROKEN_RELATION
 
     def flags(self, values: Values, first_row: int) -> Flags:
         counts, by_row = np.zeros(len(FLAG_CODES), np.int64), np.zeros(len(values.matrix), np.int64)

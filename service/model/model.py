@@ -9,14 +9,18 @@ import msgspec
 import numpy as np
 
 from service.arrays import Floats, Ints
+from service.columns.labels import Labels
 from service.columns.reading import Reading
 from service.columns.values import Columns
 from service.features.encoder import Encoder
 from service.runtime.caching import cached_property
+from service.solver.families import Family, FamilyName, TargetTransform, family_of
 
 Method = Literal["ols", "ridge", "lasso", "elastic_net"]
 AlphaScale = Literal["mean", "sum"]
 Selection = Literal["min", "one_se"]
+Covariance = Literal["classical", "robust", "cluster", "hac"]
+WeightKind = Literal["precision", "frequency"]
 
 
 class Stored(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -34,10 +38,17 @@ class Metrics(Stored, frozen=True):
     mse: float
     mae: float
     r2: float | None
+    # Format 1 has only squared error, and does not repeat it here.
+    deviance: float | None = None
+    auc: float | None = None
+
+    @property
+    def mean_deviance(self) -> float:
+        return self.mse if self.deviance is None else self.deviance
 
 
 class Inference(Stored, frozen=True):
-    """Least squares only. Standard errors are of the raw coefficients; negative means undefined."""
+    """With no penalty. Standard errors are of the raw coefficients; negative means undefined."""
 
     residual_std: float
     degrees_of_freedom: float
@@ -45,15 +56,50 @@ class Inference(Stored, frozen=True):
     intercept_std_error: float | None
     # The variance of a fitted value is residual_std² · (mean_share + ‖(terms − centre)·F‖²).
     mean_share: float
-    # F as little-endian float64, one row for each term; left out past a limit on terms.
+    # F as little-endian float64, one row for each term; left out where t intervals are not given.
     factor: bytes | None
+    covariance: Covariance = "classical"
+    # Of the tests, where they are not those of the residuals.
+    test_freedom: float | None = None
+    lags: int | None = None
+
+
+class Widths(Stored, frozen=True):
+    """At each knot of the prediction, the size of errors beyond what the family explains."""
+
+    knots: Floats
+    below: Floats
+    above: Floats
+    # The share of targets that are zero.
+    zeros: Floats
 
 
 class Calibration(Stored, frozen=True):
-    """Evenly spaced quantiles of the absolute residuals of `n` held-out rows."""
+    """Evenly spaced quantiles of the residuals of `n` held-out rows, each over its usual size."""
 
     n: int
     quantiles: Floats
+    # Format 1 has none, and its quantiles are of absolute residuals.
+    widths: Widths | None = None
+
+
+class Relations(Stored, frozen=True):
+    """Combinations of centred terms that were zero in every training row."""
+
+    terms: Ints
+    # (relations, terms), flattened. Each is in standard deviations of its entry in `leads`.
+    weights: Floats
+    leads: Ints
+
+
+class Ranking(Stored, frozen=True):
+    """A binomial model's ROC curve, and its predicted and observed rates in equal bins."""
+
+    held_out: bool
+    false_positive_rate: Floats
+    true_positive_rate: Floats
+    predicted: Floats
+    observed: Floats
 
 
 class Selected(Stored, frozen=True):
@@ -67,6 +113,12 @@ class Selected(Stored, frozen=True):
     se_mse: Floats
     train_mse: Floats
     paths: dict[str, Floats]
+    # The same three curves, where the deviance is not the squared error.
+    deviances: tuple[Floats, Floats, Floats] | None = None
+
+    @property
+    def deviance_curves(self) -> tuple[Floats, Floats, Floats]:
+        return self.deviances or (self.mean_mse, self.se_mse, self.train_mse)
 
 
 class Scatter(Stored, frozen=True):
@@ -94,7 +146,7 @@ class Model(Stored, frozen=True, dict=True):
     # The training range of each number column.
     low: Floats
     high: Floats
-    # By term. Predictions are baseline + Σ slope·(term − mean).
+    # By term. The linear predictor is baseline + Σ slope·(term − mean) + offsets.
     mean: Floats
     std: Floats
     slopes: Floats
@@ -111,6 +163,25 @@ class Model(Stored, frozen=True, dict=True):
     inference: Inference | None
     calibration: Calibration | None
     scatter: Scatter
+    # The defaults are those of format 1.
+    family: FamilyName = "gaussian"
+    tweedie_power: float | None = None
+    labels: Labels | None = None
+    target_transform: TargetTransform | None = None
+    # For a log target, what turns the fit of log y into the log of y's mean.
+    log_factor: float = 0.0
+    weight_kind: WeightKind = "frequency"
+    relations: Relations | None = None
+    ranking: Ranking | None = None
+
+    @cached_property
+    def loss(self) -> Family:
+        return family_of(self.family, self.tweedie_power, self.target_transform)
+
+    @property
+    def explained_baseline(self) -> float:
+        """What contributions are added to, to reach the prediction on the link's scale."""
+        return self.baseline + self.log_factor
 
     @cached_property
     def columns(self) -> Columns:

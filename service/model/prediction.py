@@ -11,6 +11,8 @@ from service.columns.conventions import Conventions
 from service.columns.levels import UNSEEN, level_effects
 from service.columns.values import Values
 from service.errors import THIS_ROW, InvalidError
+from service.features.maps import FeatureMap
+from service.features.offsets import Offset
 from service.model import intervals
 from service.model.flags import Flagger, Flags
 from service.model.model import Model
@@ -18,6 +20,7 @@ from service.model.spellings import Speller
 from service.runtime.caching import cached_property
 from service.runtime.threads import parallel_map
 from service.runtime.work import claim_memory
+from service.solver.families import GAUSSIAN
 from service.table import Table
 
 _PIECE_CELLS = 1 << 20
@@ -37,8 +40,10 @@ class PredictSpec:
 class Predictions:
     values: Floats
     flags: Flags
-    half_widths: Floats | None = None
-    contributions: Floats | None = None  # (feature columns, rows)
+    bounds: Floats | None = None  # (2, rows)
+    contributions: Floats | None = None  # (feature columns, rows), on the link's scale
+    # For each row, the first of the model's relations that it breaks.
+    broken: Ints | None = None
 
 
 class Predictor:
@@ -55,6 +60,7 @@ class Predictor:
             self.effects[span] = effects[:-1] - effects[-1]
             unseen += float(effects[-1])
         self.constant = model.baseline if model.fit_intercept else unseen
+        self._domains: list[FeatureMap | Offset] = [*encoder.maps, *encoder.offsets]
         self._flagger, self._speller = Flagger(model), Speller(model)
 
     def predict(
@@ -66,19 +72,14 @@ class Predictor:
         readings = self._speller.readings(table, spec.conventions, batches or (lambda: [table]))
         values = columns.read(table, readings)
         every_row = np.arange(table.n_rows)
-        for each in model.encoder.maps:
+        for each in self._domains:
             each.check_domain(values, columns, every_row, table.first_row)
         found = Predictions(np.empty(table.n_rows), self._flagger.flags(values, table.first_row))
-        if spec.strict and found.flags.first:
-            raise found.flags.refusal()
+        if model.relations:
+            found.broken = np.empty(table.n_rows, np.int64)
         exact_coverage = spec.interval if intervals.are_exact(model) else None
-        if spec.interval:
-            same = (
-                0.0
-                if exact_coverage
-                else intervals.conformal_half_width(model.calibration, spec.interval)
-            )
-            found.half_widths = np.full(table.n_rows, same)
+        if exact_coverage:
+            found.bounds = np.empty((2, table.n_rows))
         if spec.explain:
             claim_memory(48 * table.n_rows * len(columns.names))
             found.contributions = np.zeros((len(columns.names), table.n_rows))
@@ -91,6 +92,10 @@ class Predictor:
             list(
                 parallel_map(lambda index: self._fill(found, values, index, exact_coverage), pieces)
             )
+        if found.broken is not None:
+            self._flagger.add_broken(found.flags, found.broken, table.first_row)
+        if spec.strict and found.flags.first:
+            raise found.flags.refusal()
         if np.count_nonzero(is_finite := np.isfinite(found.values)) < len(is_finite):
             row = table.first_row + int(is_finite.argmin())
             raise InvalidError(
@@ -98,6 +103,11 @@ class Predictor:
                 f"The values in {THIS_ROW} are so far out that the prediction overflows.",
                 row=row,
             )
+        if spec.interval and not exact_coverage:
+            with np.errstate(over="ignore", invalid="ignore"):
+                found.bounds = np.array(
+                    intervals.conformal_bounds(model, spec.interval, found.values)
+                )
         return found
 
     def _fill(
@@ -105,18 +115,30 @@ class Predictor:
     ) -> None:
         model, encoder = self.model, self.model.encoder
         rows = encoder.encode(values, index)
-        found.values[index] = rows.combine(self.constant, self.centre, self.effects)
+        eta = rows.combine(self.constant, self.centre, self.effects)
+        if rows.offsets is not None:
+            eta += rows.offsets
+        if model.loss is GAUSSIAN:
+            found.values[index] = eta
+        else:
+            with np.errstate(over="ignore"):
+                found.values[index] = model.loss.mean(eta + model.log_factor)
+        if found.broken is not None:
+            found.broken[index] = self._flagger.broken(rows)
         if found.contributions is None and exact_coverage is None:
             return
         with np.errstate(over="ignore", invalid="ignore"):
-            offsets = rows.dense(centre=model.mean)
+            deviations = rows.dense(centre=model.mean)
             for at, span in enumerate(encoder.level_spans):
-                offsets[rows.codes[:, at] < 0, span] = 0
+                deviations[rows.codes[:, at] < 0, span] = 0
             if found.contributions is not None:
-                found.contributions[:, index] = self._owners @ (offsets * model.slopes).T
-            if found.half_widths is not None and exact_coverage is not None:
-                found.half_widths[index] = intervals.exact_half_widths(
-                    model, exact_coverage, offsets
+                found.contributions[:, index] = self._owners @ (deviations * model.slopes).T
+                for each in encoder.offsets:
+                    owner = model.feature_names.index(model.columns.numbers[each.column])
+                    found.contributions[owner, index] += each.of(values, index)
+            if found.bounds is not None and exact_coverage is not None:
+                found.bounds[:, index] = intervals.exact_bounds(
+                    model, exact_coverage, eta, deviations
                 )
 
     @cached_property

@@ -44,6 +44,7 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         *encoder.plain.tolist(),
         *encoder.gaps.tolist(),
         *(each.column for each in encoder.maps),
+        *(each.column for each in encoder.offsets),
     ]
     yield "encoder", all(0 <= column < n_numbers for column in used)
     yield (
@@ -60,6 +61,17 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
                 or 1 + (each.kind == "spline") <= each.size <= MAX_BASIS
             )
             for each in encoder.maps
+        ),
+    )
+    n_columns = n_numbers + len(encoder.level_counts)
+    yield (
+        "crosses",
+        len(encoder.fill) == n_numbers
+        and len(encoder.crosses) <= MAX_TERMS
+        and all(
+            0 <= min(each.first, each.second) <= max(each.first, each.second) < n_columns
+            and _bounded(np.array([each.first_centre, each.second_centre]))
+            for each in encoder.crosses
         ),
     )
     known: set[tuple[int, ...]] = {(column,) for column in encoder.plain.tolist()}
@@ -112,13 +124,47 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         )
     if calibration := model.calibration:
         yield "calibration", 0 < len(calibration.quantiles) <= calibration.n
+        if widths := calibration.widths:
+            yield "calibration", _in_step(widths.knots, widths.below, widths.above, widths.zeros)
+    if relations := model.relations:
+        terms = [*relations.terms.tolist(), *relations.leads.tolist()]
+        yield (
+            "relations",
+            (
+                0 < len(relations.weights) == len(relations.terms) * len(relations.leads)
+                and all(0 <= term < n_terms for term in terms)
+                and bool((np.diff(relations.terms) > 0).all())
+            ),
+        )
+    if ranking := model.ranking:
+        yield "ranking", _in_step(ranking.false_positive_rate, ranking.true_positive_rate)
+        yield "ranking", _in_step(ranking.predicted, ranking.observed)
+    yield (
+        "family",
+        (
+            (model.family == "binomial") == (model.labels is not None)
+            and (model.family == "tweedie") == (1 < (model.tweedie_power or 0) < 2)
+            and (model.family == "gaussian" or model.target_transform is None)
+            and (model.target_transform is not None or model.log_factor == 0)
+        ),
+    )
     if selected := model.selected:
-        curves = [selected.mean_mse, selected.se_mse, selected.train_mse, *selected.paths.values()]
+        curves = [
+            selected.mean_mse,
+            selected.se_mse,
+            selected.train_mse,
+            *selected.deviance_curves,
+            *selected.paths.values(),
+        ]
         yield "selected", all(len(curve) == len(selected.alphas) for curve in curves)
         yield (
             "selected",
             0 <= selected.step < len(selected.alphas) <= 10_000 and len(selected.paths) <= 100,
         )
+
+
+def _in_step(*arrays: np.ndarray) -> bool:
+    return all(0 < len(array) == len(arrays[0]) <= 10_000 for array in arrays)
 
 
 def _bounded(array: np.ndarray) -> bool:

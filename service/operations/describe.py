@@ -10,6 +10,7 @@ from service.arrays import Floats, Ints
 from service.columns.levels import MISSING
 from service.model.model import Finding, Metrics, Model
 from service.schemas import models as replies
+from service.solver.families import FamilyName
 from service.storage.models import Label
 from service.storage.summary import Summary
 
@@ -19,6 +20,10 @@ _PLAIN_NUMBER = replies.ColumnReading(type="number")
 def describe(model: Model, label: Label) -> replies.Model:
     order = model.encoder.display_order(model.columns)
     names = [model.term_names[term] for term in order.tolist()]
+
+    offsets = {
+        each.is_exposure: model.columns.numbers[each.column] for each in model.encoder.offsets
+    }
 
     def by_term(values: Floats) -> dict[str, float]:
         # Adding zero turns −0 into 0.
@@ -30,6 +35,14 @@ def describe(model: Model, label: Label) -> replies.Model:
         version=label.version,
         created_at=moment(label.created_at),
         method=model.method,
+        family=model.family,
+        tweedie_power=model.tweedie_power,
+        positive=model.labels.positive if model.labels else None,
+        target_transform=model.target_transform,
+        mean_factor=float(np.exp(min(model.log_factor, 700))) if model.target_transform else None,
+        offset_column=offsets.get(False),
+        exposure_column=offsets.get(True),
+        weight_kind=model.weight_kind,
         alpha=model.alpha,
         l1_ratio=model.l1_ratio,
         alpha_scale=model.alpha_scale,
@@ -46,7 +59,7 @@ def describe(model: Model, label: Label) -> replies.Model:
             coefficients=by_term(model.slopes * model.std),
         ),
         normalization=replies.Normalization(mean=by_term(model.centre), std=by_term(model.std)),
-        metrics=_metrics(model.train, model.test),
+        metrics=_metrics(model.family, model.train, model.test),
         convergence=replies.Convergence(converged=True, kkt_residual=model.kkt_residual),
         findings=list(map(finding, model.findings)),
         cv=_cv(model),
@@ -62,18 +75,26 @@ def list_entry(label: Label, summary: Summary, aliases: list[str]) -> replies.Mo
         created_at=moment(label.created_at),
         aliases=aliases,
         method=summary.method,
+        family=summary.family,
         alpha=summary.alpha,
         target=summary.target,
         n_terms=summary.n_terms,
-        metrics=_metrics(summary.train, summary.test),
+        metrics=_metrics(summary.family, summary.train, summary.test),
         finding_codes=summary.finding_codes,
     )
 
 
-def _metrics(train: Metrics, test: Metrics | None) -> replies.Metrics:
+def _metrics(family: FamilyName, train: Metrics, test: Metrics | None) -> replies.Metrics:
     def scores(found: Metrics) -> replies.Scores:
         return replies.Scores(
-            n=found.n, mse=found.mse, rmse=sqrt(found.mse), mae=found.mae, r2=found.r2
+            n=found.n,
+            mse=found.mse,
+            rmse=sqrt(found.mse),
+            mae=found.mae,
+            r2=found.r2,
+            deviance=found.mean_deviance,
+            log_loss=found.mean_deviance / 2 if family == "binomial" else None,
+            auc=found.auc,
         )
 
     return replies.Metrics(train=scores(train), test=scores(test) if test else None)
@@ -111,6 +132,7 @@ def _columns(model: Model) -> dict[str, replies.ColumnReading]:
 def _cv(model: Model) -> replies.CvSummary | None:
     if (selected := model.selected) is None:
         return None
+    deviance, se_deviance, _ = selected.deviance_curves
     return replies.CvSummary(
         selection=selected.selection,
         n_folds=selected.n_folds,
@@ -119,6 +141,9 @@ def _cv(model: Model) -> replies.CvSummary | None:
         alphas=selected.alphas.tolist(),
         mean_mse=selected.mean_mse.tolist(),
         se_mse=selected.se_mse.tolist(),
+        deviance=deviance[selected.step],
+        mean_deviance=deviance.tolist(),
+        se_deviance=se_deviance.tolist(),
     )
 
 
@@ -131,7 +156,9 @@ def _inference(model: Model, names: list[str], order: Ints) -> replies.Inference
         estimates, errors = np.append(model.intercept, estimates), np.append(error, errors)
         # A column may have that name too, and keeps it.
         names = ["(intercept)" if "intercept" in names else "intercept", *names]
-    freedom = inference.degrees_of_freedom
+    reported = inference.test_freedom or inference.degrees_of_freedom
+    is_normal = inference.covariance == "classical" and not model.loss.has_dispersion
+    freedom = np.inf if is_normal else reported
     # What is undefined becomes NaN here, and null in the reply.
     with np.errstate(all="ignore"):
         errors = np.where(errors < 0, np.nan, errors)
@@ -144,5 +171,9 @@ def _inference(model: Model, names: list[str], order: Ints) -> replies.Inference
         for name, (error, t, p_value, lower, upper) in zip(names, rows.tolist(), strict=True)
     }
     return replies.Inference(
-        residual_std=inference.residual_std, degrees_of_freedom=freedom, terms=terms
+        covariance=inference.covariance,
+        lags=inference.lags,
+        residual_std=inference.residual_std,
+        degrees_of_freedom=reported,
+        terms=terms,
     )

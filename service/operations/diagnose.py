@@ -31,12 +31,16 @@ def learning_curve(source: Source, spec: FitSpec, options: LearningCurveOptions)
     with stage(0.2, 0.99):
         found = learning_curves(data, sweeps, options.sizes)
     entries = [
-        results.Learning(**_candidate(candidate), train_mse=train.tolist(), test_mse=test.tolist())
-        for candidate, train, test in zip(
-            found.candidates, found.train_mse, found.test_mse, strict=True
+        results.Learning(
+            **_candidate(candidate),
+            train_mse=found.mse[0, at].tolist(),
+            test_mse=found.mse[1, at].tolist(),
+            train_deviance=found.deviance[0, at].tolist(),
+            test_deviance=found.deviance[1, at].tolist(),
         )
+        for at, candidate in enumerate(found.candidates)
     ]
-    best = entries[found.test_mse[:, found.sizes.index(max(found.sizes))].argmin()]
+    best = entries[found.deviance[1, :, found.sizes.index(max(found.sizes))].argmin()]
     result = results.LearningCurve(
         **dict(best), sizes=found.sizes, curve=_as_asked(entries, options)
     )

@@ -81,9 +81,12 @@ def _curve(choice: Choice, options: CvOptions) -> results.Curve:
         l1_ratio=curve.estimator.l1_ratio,
         degree=choice.degree,
         alphas=curve.alphas[steps].tolist(),
-        mean_mse=curve.mean_loss[steps].tolist(),
-        se_mse=curve.se_loss[steps].tolist(),
-        train_mse=curve.train_loss[steps].tolist(),
+        mean_mse=curve.squared_error.mean[steps].tolist(),
+        se_mse=curve.squared_error.se[steps].tolist(),
+        train_mse=curve.squared_error.train[steps].tolist(),
+        mean_deviance=curve.deviance.mean[steps].tolist(),
+        se_deviance=curve.deviance.se[steps].tolist(),
+        train_deviance=curve.deviance.train[steps].tolist(),
         nonzero=np.count_nonzero(curve.path.coefficients, axis=1)[steps].tolist(),
         path=_path(choice, steps) if options.include_path else None,
     )
@@ -121,8 +124,10 @@ def _choice(choice: Choice) -> results.Choice:
         l1_ratio=curve.estimator.l1_ratio,
         degree=choice.degree,
         alpha=choice.alpha,
-        mean_mse=choice.mean_loss,
-        se_mse=choice.se_loss,
+        mean_mse=curve.squared_error.mean[choice.step],
+        se_mse=curve.squared_error.se[choice.step],
+        mean_deviance=choice.mean_loss,
+        se_deviance=choice.se_loss,
     )
 
 
@@ -130,13 +135,22 @@ def _folds(choice: Choice) -> list[results.Fold]:
     data = choice.fitter.data
     rows = data.fold_rows[:-1]
     trained = np.cumsum(rows) - rows if data.splits.forward else rows.sum() - rows
-    errors = choice.curve.fold_losses[:, choice.step] / choice.curve.fold_weights
+    errors, deviances = (
+        each.by_fold[:, choice.step] / each.fold_weights
+        for each in (choice.curve.squared_error, choice.curve.deviance)
+    )
     return [
-        results.Fold(n_train=n_train, n_test=n_test, mse=mse)
-        for n_train, n_test, mse in zip(
+        results.Fold(
+            n_train=n_train,
+            n_test=n_test,
+            mse=mse,
+            deviance=None if data.family.name == "gaussian" else deviance,
+        )
+        for n_train, n_test, mse, deviance in zip(
             trained[data.test_folds].tolist(),
             rows[data.test_folds].tolist(),
             errors.tolist(),
+            deviances.tolist(),
             strict=True,
         )
     ]

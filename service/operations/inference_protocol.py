@@ -66,7 +66,7 @@ def infer(
     )
     found = loaded.predictor.predict(table, predict.spec_of(options))
     columns, counts = (
-        scores.score_columns(found, model.feature_names, model.baseline),
+        scores.score_columns(found, model.feature_names, model.explained_baseline),
         found.flags.counts,
     )
     is_binary = (request.parameters or {}).get("binary_data_output") is True

@@ -67,7 +67,7 @@ def predict(
             table.origin.place(error)
             raise
         kept = _kept(table, options.keep) if options.keep else {}
-        columns = scores.score_columns(found, model.feature_names, model.baseline)
+        columns = scores.score_columns(found, model.feature_names, model.explained_baseline)
         return table, found.flags, scores.encode(form, columns, found.flags.by_row, kept)
 
     scored, head = Scored(Spool(services.settings.data_dir), options.dataset_id is not None), b""
@@ -146,5 +146,5 @@ def _heading(loaded: LoadedModel, options: PredictOptions, scored: Scored) -> di
         "flag_counts": counts and {code: counts[code] for code in FLAG_CODES if code in counts},
     }
     if options.explain:
-        heading["baseline"] = loaded.predictor.model.baseline
+        heading["baseline"] = loaded.predictor.model.explained_baseline
     return heading

@@ -27,7 +27,14 @@ def open_table(
     if target is None and (payload or options.dataset_id) and "X" not in payload.fields:
         raise InvalidError("invalid_option", "Set `target` to the name of the column to predict.")
     labels = [name for name in (options.group_column, options.fold_column) if name is not None]
-    others = (target, options.weight_column, options.time_column, *labels)
+    others = (
+        target,
+        options.weight_column,
+        options.time_column,
+        options.offset_column,
+        options.exposure_column,
+        *labels,
+    )
     hints = Hints(
         services.settings.max_body_bytes,
         expected=[target or ""],
@@ -78,8 +85,20 @@ def _spec(options: wire.ModelOptions, target: str) -> FitSpec:
         word.strip().lower() if isinstance(word, str) else label_of(word)
         for word in options.missing_values
     )
+    pairs = options.interactions
     return FitSpec(
         target=target,
+        family=options.family,
+        bits_are_labels=options.method == "auto",
+        tweedie_power=options.tweedie_power,
+        positive=None if options.positive is None else _label(options.positive),
+        target_transform=options.target_transform,
+        offset_column=options.offset_column,
+        exposure_column=options.exposure_column,
+        covariance=options.covariance,
+        lags=options.lags,
+        weight_kind=options.weight_kind,
+        references={name: _label(level) for name, level in options.references.items()},
         features=options.features,
         exclude=options.exclude,
         categorical=options.categorical,
@@ -94,14 +113,25 @@ def _spec(options: wire.ModelOptions, target: str) -> FitSpec:
         test_fraction=options.test_fraction,
         test_from=options.test_from,
         seed=options.seed,
-        interactions=options.interactions,
-        feature_maps={name: _map_request(each) for name, each in options.feature_maps.items()},
+        interactions=pairs
+        if isinstance(pairs, bool)
+        else [(first, second) for first, second in pairs],
+        feature_maps={
+            name: list(map(_map_request, each if isinstance(each, list) else [each]))
+            for name, each in options.feature_maps.items()
+        },
         penalty_factors=options.penalty_factors,
         signs=options.signs,
         standardize=options.standardize,
         fit_intercept=options.fit_intercept,
         alpha_scale=options.alpha_scale,
     )
+
+
+def _label(given: str | bool | float) -> str:
+    if isinstance(given, bool):
+        return str(given).lower()
+    return given if isinstance(given, str) else label_of(float(given))
 
 
 def _map_request(given: wire.FeatureMap) -> MapSpec:

@@ -59,7 +59,7 @@ def decompose(
         test = held_out if len(held_out) else pool[times == 0]
         results = refitter.refit(pool[times > 0], test, weights)
         residuals = [
-            fitter.residuals(path, batch.rows(fitter.design.encoder, test))
+            fitter.errors(path, batch.rows(fitter.design.encoder, test))[0]
             for fitter, path in results
         ]
         raws = [
@@ -148,7 +148,7 @@ def _noise(data: TrainingData, rows: Ints) -> Floats | None:
     if name is None:
         return None
     table = data.source.load(data.names, IN_MEMORY)
-    errors = (roles.numbers(table, data.spec.target) - roles.numbers(table, name))[rows]
+    errors = (data.in_memory.y - roles.numbers(table, name))[rows]
     if np.isnan(errors).any():
         row = int(rows[np.isnan(errors)][0])
         raise InvalidError(

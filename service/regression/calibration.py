@@ -1,22 +1,70 @@
-"""The held-out residuals that conformal intervals are made from."""
+"""What conformal intervals are made from: held-out residuals, divided by their usual size."""
 
 import numpy as np
 
-from service.arrays import Floats
-from service.model.model import Calibration
-from service.regression.selection.choice import CrossValidation
+from service.arrays import Floats, Mask
+from service.model.intervals import usual_sizes
+from service.model.model import Calibration, Widths
+from service.solver.families import Family, Tweedie
 
 _QUANTILES = 1_000
+# Sizes are learned in up to this many bins of the prediction, with at least this many rows in each.
+_BINS, _BIN_ROWS = 10, 60
+_COMMON_ZEROS = 0.1
 
 
-def calibrate(residuals: Floats, weights: Floats, cv: CrossValidation | None) -> Calibration | None:
-    """From the hold-out's residuals or from the folds', whichever are more."""
-    if cv and len((of_folds := cv.chosen.residuals())[0]) > len(residuals):
-        residuals, weights = of_folds
-    if not len(residuals):
-        return None
-    sizes = np.abs(residuals)
-    order, count = np.argsort(sizes), min(len(sizes), _QUANTILES)
+def calibrate(
+    family: Family, predicted: Floats, y: Floats, weights: Floats, inflation: float = 1.0
+) -> Calibration:
+    residuals, is_zero = (y - predicted) * inflation, (y == 0) & isinstance(family, Tweedie)
+    widths = _widths(family, predicted, residuals, weights, is_zero)
+    below, above = usual_sizes(family, widths, predicted)
+    scaled = np.nan_to_num(residuals / np.where(residuals < 0, below, above))
+    count = min(len(scaled), _QUANTILES)
+    quantiles = _quantiles(scaled, weights, count)
+    # Where zeros are common they cut the lower tail short, so it is learned from the other rows.
+    uncut = np.interp(predicted, widths.knots, widths.zeros) < _COMMON_ZEROS
+    if uncut.any() and not uncut.all():
+        quantiles[: count // 2] = _quantiles(scaled[uncut], weights[uncut], count)[: count // 2]
+    return Calibration(len(scaled), quantiles, widths)
+
+
+def _quantiles(values: Floats, weights: Floats, count: int) -> Floats:
+    order = np.argsort(values)
     reached = np.cumsum(weights[order])
     wanted = np.arange(1, count + 1) * (reached[-1] / count * (1 - 1e-12))
-    return Calibration(len(sizes), sizes[order[np.searchsorted(reached, wanted)]])
+    return values[order[np.searchsorted(reached, wanted)]]
+
+
+def _widths(
+    family: Family, predicted: Floats, residuals: Floats, weights: Floats, is_zero: Mask
+) -> Widths:
+    order = np.argsort(predicted)
+    n_bins = int(
+        np.clip(
+            np.sqrt(len(order) / _BIN_ROWS) * 1.5, 1, max(1, min(_BINS, len(order) // _BIN_ROWS))
+        )
+    )
+    starts = np.arange(n_bins) * len(order) // n_bins
+    predicted, residuals, weights = (
+        predicted[order],
+        residuals[order],
+        weights[order] / weights.max(),
+    )
+    scaled = np.nan_to_num(residuals / np.sqrt(np.maximum(family.variance(predicted), 1e-300)))
+    unit = np.abs(scaled).max() or 1.0
+    values = np.array(
+        [predicted, np.maximum(-scaled, 0) / unit, np.maximum(scaled, 0) / unit, is_zero[order]]
+    )
+    totals = np.add.reduceat(weights, starts)
+    means = np.add.reduceat(values * weights, starts, axis=1) / totals
+    sides, overall = means[1:3], (means[1:3] @ totals / totals.sum())[:, None]
+    # The bins keep only as much of their differences as chance does not explain.
+    noise = ((values[1:3] - overall) ** 2 @ weights**2).sum() / totals.sum() ** 2 * (n_bins - 1)
+    found = ((sides - overall) ** 2 @ totals).sum() / totals.sum()
+    sides = overall + (sides - overall) * (max(0.0, 1 - 2 * noise / found) if found > 0 else 0.0)
+    # One size for both sides, apart from how the bins differ: the quantiles hold the lopsidedness.
+    sides = np.maximum(sides / np.maximum(overall, 1e-300), 0.02)
+    knots, first = np.unique(means[0], return_index=True)
+    below, above = np.maximum(sides, 0.1 * sides.mean(axis=0))[:, first]
+    return Widths(knots, below, above, means[3, first])

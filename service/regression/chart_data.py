@@ -5,6 +5,7 @@ import numpy as np
 from service.arrays import Floats
 from service.model.model import Scatter, Selected
 from service.regression.selection.choice import CrossValidation
+from service.solver.families import Gaussian
 
 _POINTS, _STEPS, _PATHS = 600, 200, 10
 
@@ -22,9 +23,12 @@ def selected(cv: CrossValidation, standardized: Floats) -> Selected:
         n_folds=len(fitter.data.test_folds),
         step=choice.step,
         alphas=curve.alphas,
-        mean_mse=curve.mean_loss,
-        se_mse=curve.se_loss,
-        train_mse=curve.train_loss,
+        mean_mse=curve.squared_error.mean,
+        se_mse=curve.squared_error.se,
+        train_mse=curve.squared_error.train,
+        deviances=None
+        if isinstance(fitter.data.family, Gaussian)
+        else (curve.deviance.mean, curve.deviance.se, curve.deviance.train),
         paths={names[path.terms[at]]: path.coefficients[:, at].copy() for at in largest},
     )
 

@@ -24,9 +24,9 @@ _DEFAULT_SIZES = 10
 class LearningCurves:
     sizes: list[int]
     candidates: list[Candidate]
-    # (candidates, sizes)
-    train_mse: Floats
-    test_mse: Floats
+    # Each is (2, candidates, sizes): on the training rows, then on the held-out ones.
+    mse: Floats
+    deviance: Floats
 
 
 def learning_curves(
@@ -45,33 +45,38 @@ def learning_curves(
         )
 
     def errors(task: tuple[int, tuple[Ints, Ints]]) -> tuple[Floats, Floats]:
-        """Σ w·residual² by side and candidate, and each side's Σ w."""
+        """Σ w·residual² and Σ w·deviance by side and candidate, and each side's Σ w."""
         size, (train, test) = task
         claim_memory(64 * (size + len(test)))
         sides = (train[:size], test)
-        found = [_squared_errors(fitter, path) for fitter, path in refitter.refit(*sides)]
-        return np.hstack(found), np.array([refitter.batch.weights[rows].sum() for rows in sides])
+        found = [_losses(fitter, path) for fitter, path in refitter.refit(*sides)]
+        return np.concatenate(found, axis=-1), np.array(
+            [refitter.batch.weights[rows].sum() for rows in sides]
+        )
 
     tasks = [(size, split) for size in sizes for split in splits]
     sums, weights = (
-        np.zeros((len(sizes), 2, len(refitter.candidates))),
-        np.zeros((len(sizes), 2, 1)),
+        np.zeros((len(sizes), 2, 2, len(refitter.candidates))),
+        np.zeros((len(sizes), 2, 1, 1)),
     )
     for done, (squares, weight) in enumerate(parallel_map(errors, tasks, refitter.parallel)):
         sums[done // len(splits)] += squares
-        weights[done // len(splits), :, 0] += weight
+        weights[done // len(splits), :, 0, 0] += weight
         checkpoint(done / len(tasks))
-    train_mse, test_mse = (sums / weights).transpose(1, 2, 0)
-    return LearningCurves(list(sizes), refitter.candidates, train_mse, test_mse)
+    mse, deviance = (sums / weights).transpose(2, 1, 3, 0)
+    return LearningCurves(list(sizes), refitter.candidates, mse, deviance)
 
 
-def _squared_errors(fitter: Fitter, path: Path) -> list[Floats]:
-    """Σ w·residual² by alpha, on the training rows and on the hold-out."""
+def _losses(fitter: Fitter, path: Path) -> list[Floats]:
+    """On the training rows and on the hold-out: Σ w·residual² and Σ w·deviance by alpha."""
     splits, height = fitter.data.splits, max(64, PIECE_CELLS // len(path.coefficients))
 
     def of_rows(rows: Rows) -> Floats:
-        sums = (tile.weights @ fitter.residuals(path, tile) ** 2 for tile in rows.tiles(height))
-        return sum(sums, np.zeros(len(path.coefficients)))
+        total = np.zeros((2, len(path.coefficients)))
+        for tile in rows.tiles(height):
+            residuals, deviances = fitter.errors(path, tile)
+            total += tile.weights @ residuals**2, tile.weights @ deviances
+        return total
 
     return [
         fitter.design.reduce(folds, of_rows, np.add) for folds in (splits.training, splits.holdout)

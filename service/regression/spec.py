@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 
 from service.arrays import Floats
 from service.columns.conventions import Conventions
-from service.features.terms import MapSpec
-from service.model.model import AlphaScale, Method, Selection
+from service.features.terms import Interactions, MapSpec
+from service.model.model import AlphaScale, Covariance, Method, Selection, WeightKind
+from service.solver.families import FamilyName, TargetTransform
 
 DEFAULT_FOLDS = 10
 DEFAULT_L1_RATIO = 0.5
@@ -18,6 +19,19 @@ class FitSpec:
     """The columns' roles, the hold-out, the features and the form of the objective."""
 
     target: str
+    # By default it follows from the target.
+    family: FamilyName | None = None
+    # Whether a target of 0 and 1 is binomial by default.
+    bits_are_labels: bool = False
+    tweedie_power: float | None = None
+    positive: str | None = None
+    target_transform: TargetTransform | None = None
+    offset_column: str | None = None
+    exposure_column: str | None = None
+    covariance: Covariance | Literal["auto"] = "auto"
+    lags: int | None = None
+    weight_kind: WeightKind = "precision"
+    references: Mapping[str, str] = field(default_factory=dict)
     features: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
@@ -30,13 +44,17 @@ class FitSpec:
     test_fraction: float | None = None
     test_from: str | float | None = None
     seed: int = 0
-    interactions: bool = False
-    feature_maps: Mapping[str, MapSpec] = field(default_factory=dict)
+    interactions: Interactions = False
+    feature_maps: Mapping[str, Sequence[MapSpec]] = field(default_factory=dict)
     penalty_factors: Mapping[str, float] = field(default_factory=dict)
     signs: Mapping[str, str] = field(default_factory=dict)
     standardize: bool = True
     fit_intercept: bool = True
     alpha_scale: AlphaScale = "mean"
+
+    @property
+    def offset_names(self) -> list[str]:
+        return [name for name in (self.offset_column, self.exposure_column) if name is not None]
 
 
 @dataclass(frozen=True)

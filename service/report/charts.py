@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from service.model.model import Scatter, Selected
+from service.model.model import Ranking, Scatter, Selected
 from service.report.canvas import BLUE, GREY, INK, ORANGE, PALETTE, label, log_scale, svg
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def coefficients(ranked: list[tuple[str, float]], target: str) -> str:
+def coefficients(ranked: list[tuple[str, float]], outcome: str) -> str:
     names, sizes = [label(name) for name, _ in ranked], [size for _, size in ranked]
 
     def paint(axes: "Axes") -> None:
@@ -33,23 +33,24 @@ def coefficients(ranked: list[tuple[str, float]], target: str) -> str:
         axes.grid(False, axis="y")
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
-        axes.set_xlabel(f"Change in {label(target)} for one standard deviation of the term")
+        axes.set_xlabel(f"Change in {outcome} for one standard deviation of the term")
 
     return svg(paint, (10, 0.85 + 0.26 * len(names)), left=0.3 + 0.075 * max(map(len, names)))
 
 
 def validation_curve(selected: Selected) -> str:
     shown = selected.alphas > 0
-    alphas, mean, error = selected.alphas[shown], selected.mean_mse[shown], selected.se_mse[shown]
+    alphas = selected.alphas[shown]
+    mean, error, train = (curve[shown] for curve in selected.deviance_curves)
 
     def paint(axes: "Axes") -> None:
         axes.fill_between(
             alphas, np.maximum(mean - error, 0), mean + error, color=BLUE, alpha=0.15, linewidth=0
         )
         axes.plot(alphas, mean, color=BLUE, label="Held out, ± one standard error")
-        axes.plot(alphas, selected.train_mse[shown], color=ORANGE, label="Training")
+        axes.plot(alphas, train, color=ORANGE, label="Training")
         _alpha_axis(axes, selected)
-        axes.set_ylabel("Mean squared error")
+        axes.set_ylabel("Mean deviance" if selected.deviances else "Mean squared error")
         if mean.max() > 5 * mean.min() > 0:
             # Or the steep end would flatten the part where the choice is made.
             axes.set_ylim(0, 4 * mean.min())
@@ -91,6 +92,25 @@ def residuals(scatter: Scatter, target: str) -> str:
         _points(axes, scatter.predicted, scatter.residuals)
         axes.axhline(0, color=INK, linewidth=0.9)
         axes.set(xlabel=f"Predicted {label(target)}", ylabel="Actual less predicted")
+
+    return svg(paint)
+
+
+def roc(ranking: Ranking) -> str:
+    def paint(axes: "Axes") -> None:
+        axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.9, linestyle="--")
+        axes.plot(ranking.false_positive_rate, ranking.true_positive_rate, color=BLUE)
+        axes.set(xlabel="Share of negative rows flagged", ylabel="Share of positive rows found")
+
+    return svg(paint)
+
+
+def calibration(ranking: Ranking) -> str:
+    def paint(axes: "Axes") -> None:
+        top = max(ranking.predicted.max(), ranking.observed.max())
+        axes.plot([0, top], [0, top], color=GREY, linewidth=0.9, linestyle="--")
+        axes.plot(ranking.predicted, ranking.observed, "o-", markersize=4.5, color=BLUE)
+        axes.set(xlabel="Predicted probability", ylabel="Share that were positive")
 
     return svg(paint)
 

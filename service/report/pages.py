@@ -3,7 +3,7 @@
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
-from math import isfinite
+from math import exp, inf, isfinite
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from service.model.model import Model
 from service.report import charts
+from service.report.canvas import label
+from service.solver.families import GAUSSIAN
 
 _CHARTED_TERMS, _LISTED_TERMS = 20, 1_000
 _METHODS = {
@@ -20,6 +22,7 @@ _METHODS = {
     "elastic_net": "Elastic net",
 }
 
+_RATIOS = {"binomial": "Odds ratio", "poisson": "Rate ratio"}
 _SCRIPT = (Path(__file__).with_name("templates") / "home.js").read_text()
 _SCRIPT_HASH = b64encode(sha256(_SCRIPT.encode()).digest()).decode()
 CONTENT_SECURITY_POLICY = (
@@ -32,7 +35,10 @@ def report_page(model: Model, reply: dict[str, Any]) -> str:
     ranked = sorted(reply["standardized"]["coefficients"].items(), key=lambda item: -abs(item[1]))
     used = [item for item in ranked if item[1]]
     selected = model.selected if model.selected and (model.selected.alphas > 0).sum() > 1 else None
-    has_points = len(model.scatter.predicted) > 0
+    has_points = len(model.scatter.predicted) > 0 and model.ranking is None
+    outcome = label(model.target)
+    if model.loss != GAUSSIAN:
+        outcome = f"the {'log odds' if model.labels else 'log'} of {outcome}"
     return (
         _templates()
         .get_template("report.html")
@@ -42,8 +48,11 @@ def report_page(model: Model, reply: dict[str, Any]) -> str:
             n_terms=len(ranked),
             n_used=len(used),
             n_charted=min(len(used), _CHARTED_TERMS),
-            held_out=model.scatter.held_out,
-            coefficients=used and charts.coefficients(used[:_CHARTED_TERMS], model.target),
+            held_out=(model.ranking or model.scatter).held_out,
+            ratio=None if model.loss == GAUSSIAN else _RATIOS.get(model.family, "Ratio"),
+            roc=model.ranking and charts.roc(model.ranking),
+            calibration=model.ranking and charts.calibration(model.ranking),
+            coefficients=used and charts.coefficients(used[:_CHARTED_TERMS], outcome),
             curve=selected and charts.validation_curve(selected),
             path=selected and selected.paths and charts.coefficient_path(selected),
             fit=has_points and charts.predicted_against_actual(model.scatter, model.target),
@@ -65,8 +74,21 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "method": _METHODS.__getitem__}
+    environment.filters |= {"number": _number, "method": _method, "exp": _exp}
     return environment
+
+
+def _method(method: str, family: str = "gaussian") -> str:
+    if family == "gaussian":
+        return _METHODS[method]
+    kind = (
+        "logistic" if family == "binomial" else family if family == "gamma" else family.capitalize()
+    )
+    return kind.capitalize() if method == "ols" else f"{_METHODS[method]} {kind}"
+
+
+def _exp(value: float) -> float:
+    return exp(value) if value < 700 else inf
 
 
 def _number(value: float | None, digits: int = 4) -> str:

@@ -28,9 +28,16 @@ _VECTORIZE = {"reassoc", "contract", "nsz"}
 
 
 def kernel(
-    *arguments: Any, reorder: bool = False, lean: bool = False
+    *arguments: Any,
+    reorder: bool = False,
+    fuse: bool = False,
+    lean: bool = False,
+    brief: bool = False,
 ) -> Callable[[Function], Function]:
     """Compile for these argument types at import, or on first use by a kernel if none are given.
+
+    `fuse` joins products to sums but keeps their order. A `brief` kernel keeps the GIL, because
+    winning it back would take longer than the work.
 
     A `lean` kernel may not allocate. In return it does not count references to its arrays, which
     takes longer than the arithmetic when they are short. That needs Numba's private `_nrt`; without
@@ -38,10 +45,10 @@ def kernel(
     """
     compile_it = numba.njit(
         [arguments] if arguments else None,
-        nogil=True,
+        nogil=not brief,
         cache=True,
         error_model="numpy",
-        fastmath=_VECTORIZE if reorder else False,
+        fastmath=_VECTORIZE if reorder else {"contract"} if fuse else False,
         no_cpython_wrapper=not arguments,
         no_cfunc_wrapper=True,
         _nrt=not lean,

@@ -14,6 +14,10 @@ ColumnName = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
 ColumnNames = Annotated[list[ColumnName], Field(max_length=MAX_COLUMNS)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 Method = Literal["ols", "ridge", "lasso", "elastic_net"]
+# Left out of a reply where it does not apply.
+IfAny = Annotated[float | None, Field(exclude_if=lambda value: value is None)]
+Family = Literal["gaussian", "binomial", "poisson", "gamma", "tweedie"]
+Covariance = Literal["classical", "robust", "cluster", "hac"]
 
 
 class Input(BaseModel):
@@ -84,7 +88,10 @@ def explain(location: tuple[int | str, ...], message: str) -> InvalidError:
     steps = [
         step
         for step in location
-        if not str(step).startswith(("constrained-", "literal[", "function-"))
+        if not str(step).startswith(
+            ("constrained-", "literal[", "function-", "list[", "tagged-union[")
+        )
+        and step != "bool"
     ]
     place = "".join(
         f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in steps

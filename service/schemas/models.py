@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from service.schemas.base import Input, Method, Reply
+from service.schemas.base import Covariance, Family, IfAny, Input, Method, Reply
 
 ByTerm = dict[str, float]
 
@@ -32,6 +32,12 @@ class Scores(Reply):
     """The mean absolute error."""
     r2: float | None
     """The share of variance explained; uncentred with no intercept; null for a constant target."""
+    deviance: float
+    """The family's mean deviance, which for `gaussian` is the squared error."""
+    log_loss: IfAny
+    """For `binomial`, the mean of −log(the probability given to what happened)."""
+    auc: IfAny
+    """For `binomial`, the chance that a positive row is ranked above a negative one."""
 
 
 class Metrics(Reply):
@@ -47,7 +53,7 @@ class Standardized(Reply):
     """The fit on terms of unit variance, where sizes can be compared."""
 
     intercept: float
-    """The prediction at the training means."""
+    """The linear predictor at the training means."""
     coefficients: ByTerm
     """The effect of one standard deviation of each term."""
 
@@ -99,12 +105,19 @@ class TermInference(Reply):
 
 
 class Inference(Reply):
-    """Classical least-squares inference. Weights count rows: 2 is the row seen twice."""
+    """How sure the coefficients of a fit with no penalty are."""
 
+    covariance: Covariance
+    """The kind of standard errors."""
+    lags: int | None
+    """For `hac`, how many times apart errors were allowed to be related."""
     residual_std: float
-    """The estimated standard deviation of the noise."""
+    """The noise in a row of average weight; with a link, the root of Pearson's dispersion."""
     degrees_of_freedom: float
-    """The total weight less the number of independent coefficients."""
+    """Of the t tests.
+
+    Classical binomial and Poisson tests are normal, and these are the residuals'.
+    """
     terms: dict[str, TermInference]
     """By term, and `intercept`."""
 
@@ -126,6 +139,12 @@ class CvSummary(Reply):
     """The held-out error at each."""
     se_mse: list[float]
     """Its standard error over the folds."""
+    deviance: float
+    """The chosen alpha's held-out mean deviance."""
+    mean_deviance: list[float]
+    """The held-out deviance at each alpha, on which the choice was made."""
+    se_deviance: list[float]
+    """Its standard error over the folds."""
 
 
 class Labelled(Reply):
@@ -144,6 +163,22 @@ class Model(Labelled):
     """When it was stored."""
     method: Method
     """The method; with `auto`, the one that won."""
+    family: Family
+    """The loss and its link."""
+    tweedie_power: float | None
+    """For `tweedie`, the power of the mean that the variance follows."""
+    positive: str | None
+    """For `binomial`, the label whose probability is predicted."""
+    target_transform: Literal["log"] | None
+    """`log` if the coefficients are of the target's log."""
+    mean_factor: float | None
+    """For a log target, what exp(intercept + terms) is multiplied by to give the mean."""
+    offset_column: str | None
+    """The column that is added to the linear predictor."""
+    exposure_column: str | None
+    """The column whose log is added to it."""
+    weight_kind: Literal["precision", "frequency"]
+    """What the weights meant for standard errors and intervals."""
     alpha: float
     """The strength of the penalty, on `alpha_scale`; 0 for least squares."""
     l1_ratio: float | None
@@ -165,7 +200,7 @@ class Model(Labelled):
     intercept: float
     """The intercept, in the caller's units."""
     coefficients: ByTerm
-    """Each term's effect with the others held fixed, in the caller's units."""
+    """Each term's effect on the link's scale, in the caller's units, with the others fixed."""
     standardized: Standardized
     """The same fit on standardized terms."""
     normalization: Normalization
@@ -179,7 +214,7 @@ class Model(Labelled):
     cv: CvSummary | None
     """Set when cross-validation chose the model."""
     inference: Inference | None
-    """Set for least squares with rows to spare and no `signs`."""
+    """Set for a fit with no penalty, rows to spare and no `signs`."""
 
 
 class ModelEntry(Labelled):
@@ -191,6 +226,8 @@ class ModelEntry(Labelled):
     """The aliases that point at it."""
     method: Method
     """The method."""
+    family: Family
+    """The loss and its link."""
     alpha: float
     """The strength of the penalty."""
     target: str

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from service.limits import MAX_ALPHAS, MAX_BASIS, MAX_CURVES, MAX_DEGREE, MAX_FOLDS, MAX_RESAMPLES
-from service.schemas.base import ColumnName, ColumnNames, Input, Method, Name
+from service.schemas.base import ColumnName, ColumnNames, Covariance, Family, Input, Method, Name
 
 Alpha = Annotated[float, Field(ge=0, le=1e200)]
 Alphas = Annotated[list[Alpha], Field(min_length=1, max_length=MAX_ALPHAS)]
@@ -14,6 +14,7 @@ Degree = Annotated[int, Field(ge=0, le=MAX_DEGREE)]
 Degrees = Annotated[list[Degree], Field(min_length=1, max_length=MAX_DEGREE + 1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Word = Annotated[str, Field(max_length=200)]
+Pair = Annotated[list[ColumnName], Field(min_length=2, max_length=2)]
 
 
 class PolynomialMap(Input):
@@ -85,6 +86,18 @@ class ModelOptions(TableOptions):
     """The column to predict. With `X` and `y` it only names `y`."""
     method: Method | Literal["auto"] = "ols"
     """`auto` cross-validates the other four on the same folds and keeps the best."""
+    family: Family | None = None
+    """The loss. By default `binomial` for a target of two labels, and otherwise `gaussian`."""
+    tweedie_power: float | None = Field(None, gt=1, lt=2)
+    """For `tweedie`, the power of the mean that the variance follows. The default is 1.5."""
+    positive: Word | bool | float | None = None
+    """The binomial label to predict. By default it is true, yes or 1, or else the rarer."""
+    target_transform: Literal["log"] | None = None
+    """`log` fits the log of the target, and predicts the target's mean in its own units."""
+    offset_column: ColumnName | None = None
+    """A column that is added to the linear predictor as it is. Prediction needs it too."""
+    exposure_column: ColumnName | None = None
+    """A column whose log is added to the linear predictor. Prediction needs it too."""
     l1_ratio: Ratio | None = None
     """The share of the penalty that is lasso, for `elastic_net` only. The default is 0.5."""
     features: ColumnNames | None = None
@@ -96,9 +109,17 @@ class ModelOptions(TableOptions):
     missing_values: list[Word | float] = Field([], max_length=100)
     """Further spellings of a missing value, such as -200."""
     weights: list[float] | None = None
-    """A weight for each row: 0 equals deleting the row, and 2 equals repeating it."""
+    """A weight for each row: 0 leaves the row out, and 2 gives it twice the say in the fit."""
     weight_column: ColumnName | None = None
     """The column that holds the weights."""
+    weight_kind: Literal["precision", "frequency"] = "precision"
+    """For standard errors and intervals: only the weights' ratios matter, or each counts rows."""
+    covariance: Covariance | Literal["auto"] = "auto"
+    """The kind of standard errors. `auto` follows the groups, the times and the errors' sizes."""
+    lags: int | None = Field(None, ge=0, le=1_000_000)
+    """For `hac` errors, how many times apart errors may be related. By default it is estimated."""
+    references: dict[ColumnName, Word | bool | float] = {}
+    """By category, the level that the others are measured against. By default, the first."""
     test_fraction: Share | None = None
     """The share of rows to hold out for testing. The model is fitted without them."""
     seed: int = Field(0, ge=0, lt=2**63)
@@ -111,10 +132,15 @@ class ModelOptions(TableOptions):
     """Keeps rows with the same value on one side of every split."""
     degree: Degree | None = None
     """The highest power of each number column; 0 is the constant model. The default is 1."""
-    interactions: bool = False
-    """Adds cross terms: all up to `degree`, or the pairs when that is 1."""
-    feature_maps: dict[ColumnName, FeatureMap] = {}
-    """By column, a basis that replaces it. `degree` and `interactions` skip such a column."""
+    interactions: bool | Annotated[list[Pair], Field(max_length=MAX_CURVES)] = False
+    """True crosses the numbers with each other, up to `degree`, and with each category.
+
+    A list names pairs.
+    """
+    feature_maps: dict[
+        ColumnName, FeatureMap | Annotated[list[FeatureMap], Field(min_length=1, max_length=20)]
+    ] = {}
+    """By column, one or more bases that replace it. `degree` and `interactions: true` skip it."""
     penalty_factors: dict[ColumnName, Annotated[float, Field(ge=0, le=1e12)]] = {}
     """By column, a multiplier on its penalty; 0 leaves it unpenalized."""
     signs: dict[ColumnName, Literal["+", "-"]] = {}
@@ -148,11 +174,41 @@ class ModelOptions(TableOptions):
         if self.method == "ols":
             for option in ("alpha", "alphas", "n_alphas", "penalty_factors"):
                 self.refuse(option, "needs a penalty: set `method` to ridge, lasso or elastic_net")
+        self._family_agrees()
+        self._terms_differ()
         if self.time_column is None:
             self.refuse("test_from", "needs `time_column`")
         elif self.folds == "loo":
             raise ValueError("Leave-one-out cannot go forward in time. Give a number of `folds`.")
         return self
+
+    def _family_agrees(self) -> None:
+        if self.family != "tweedie":
+            self.refuse("tweedie_power", "is only for family `tweedie`")
+        if self.family not in (None, "binomial") or self.target_transform:
+            self.refuse("positive", "is only for family `binomial`")
+        if self.family not in (None, "gaussian"):
+            self.refuse("target_transform", "is only for family `gaussian`: the others have a link")
+        for kind, option in (("cluster", "group_column"), ("hac", "time_column")):
+            if self.covariance == kind and not self.given(option):
+                raise ValueError(f"`covariance` {kind} needs `{option}`.")
+        if self.time_column is None or self.covariance not in ("auto", "hac"):
+            self.refuse("lags", "is only for `hac` errors, which need `time_column`")
+
+    def _terms_differ(self) -> None:
+        if any(
+            a == b for a, b in (self.interactions if isinstance(self.interactions, list) else ())
+        ):
+            raise ValueError(
+                "A pair in `interactions` needs two columns. For a square, use `feature_maps`."
+            )
+        for maps in (each for each in self.feature_maps.values() if isinstance(each, list)):
+            if len({each.kind if each.kind == "polynomial" else repr(each) for each in maps}) < len(
+                maps
+            ):
+                raise ValueError(
+                    "A column in `feature_maps` has the same map twice, or two polynomials."
+                )
 
     def given(self, option: str) -> bool:
         return getattr(self, option, None) not in (None, {})
@@ -266,7 +322,7 @@ class PredictOptions(TableOptions):
     interval: Share | None = None
     """Adds `lower` and `upper`, which hold a new row's target with this probability."""
     explain: bool = False
-    """Adds `baseline` and each column's `contributions`, which sum to the prediction."""
+    """Adds `baseline` and `contributions`, which sum to the prediction on the link's scale."""
     keep: ColumnNames = Field(default_factory=list)
     """Columns of the table to return beside the predictions, such as its key."""
 

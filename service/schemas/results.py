@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from service.schemas.base import Method, Reply
+from service.schemas.base import IfAny, Method, Reply
 from service.schemas.models import Finding, Labelled, Model
 
 
@@ -28,6 +28,12 @@ class Curve(Estimator):
     """Its standard error over the folds."""
     train_mse: list[float]
     """The training error of the fit on all rows."""
+    mean_deviance: list[float]
+    """The weighted mean deviance over all held-out rows, on which the choice is made."""
+    se_deviance: list[float]
+    """Its standard error over the folds."""
+    train_deviance: list[float]
+    """The training deviance of the fit on all rows."""
     nonzero: list[int]
     """The number of non-zero coefficients in that fit."""
     path: dict[str, list[float | None]] | None
@@ -46,6 +52,10 @@ class Choice(Candidate):
     """Its held-out mean squared error."""
     se_mse: float
     """The standard error of that."""
+    mean_deviance: float
+    """Its held-out mean deviance."""
+    se_deviance: float
+    """The standard error of that."""
 
 
 class Fold(Reply):
@@ -56,7 +66,9 @@ class Fold(Reply):
     n_test: int
     """The rows held out."""
     mse: float
-    """The error on those."""
+    """The squared error on those."""
+    deviance: IfAny
+    """The deviance on those, where it is not the squared error."""
 
 
 class CvResult(Reply):
@@ -65,7 +77,7 @@ class CvResult(Reply):
     curves: list[Curve]
     """One for each method, mix and degree."""
     best: Choice
-    """The lowest held-out error."""
+    """The lowest held-out deviance."""
     one_se: Choice
     """Within one standard error of it: the lowest degree, then the strongest penalty."""
     folds: list[Fold]
@@ -83,8 +95,8 @@ class Flag(Reply):
     """The row, counted from 0."""
     column: str
     """The column."""
-    code: Literal["imputed", "unseen_level", "out_of_range"]
-    """Missing; a new level; or further outside the training range than that is wide."""
+    code: Literal["imputed", "unseen_level", "out_of_range", "broken_relation"]
+    """Missing; a new level; far out of range; or no longer a combination of other columns."""
 
 
 class Prediction(Labelled):
@@ -93,7 +105,7 @@ class Prediction(Labelled):
     model_config = ConfigDict(json_schema_serialization_defaults_required=False)
 
     predictions: list[float]
-    """The predictions."""
+    """The predicted means, which for `binomial` are probabilities."""
     kept: dict[str, list[int | float | str | bool | None]] | None = None
     """With `keep`, those columns of the table."""
     flags: list[Flag]
@@ -105,7 +117,7 @@ class Prediction(Labelled):
     upper: list[float | None] | None = None
     """With `interval`, the upper ends."""
     baseline: float | None = None
-    """With `explain`, the prediction for an average training row."""
+    """With `explain`, the prediction for an average training row, on the link's scale."""
     contributions: dict[str, list[float | None]] | None = None
     """With `explain`, by column, what it adds to the baseline in each row."""
 
@@ -117,6 +129,10 @@ class Learning(Candidate):
     """On the rows that it was fitted to."""
     test_mse: list[float | None]
     """On held-out rows."""
+    train_deviance: list[float | None]
+    """The family's deviance on the rows that it was fitted to."""
+    test_deviance: list[float | None]
+    """The family's deviance on held-out rows."""
 
 
 class LearningCurve(Learning):

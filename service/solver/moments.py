@@ -141,9 +141,10 @@ def _products_about(
             out[p] = root * (y[i] - origin[p])
             out[p + 1] = root
             for k in range(codes.shape[1]):
-                sums = by_level[codes[i, k] - p]
-                for j in range(p + 2):
-                    sums[j] += root * out[j]
+                if codes[i, k] >= 0:
+                    sums = by_level[codes[i, k] - p]
+                    for j in range(p + 2):
+                        sums[j] += root * out[j]
         blas.add_products(tile, count, products)
 
 
@@ -173,9 +174,11 @@ def _add_levels(
     for i in range(len(weights)):
         weight += weights[i]
         for first in codes[i]:
-            row = cross[first]
-            for second in codes[i]:
-                row[second] += weights[i]
+            if first >= 0:
+                row = cross[first]
+                for second in codes[i]:
+                    if second >= 0:
+                        row[second] += weights[i]
     for level in range(p, last):
         shift[level] = cross[level, level] / weight
     for level in range(p, last):

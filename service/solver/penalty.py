@@ -50,6 +50,8 @@ class Path:
     terms: Ints  # ascending
     coefficients: Floats  # (alphas, len(terms))
     kkt_residuals: Floats  # (alphas,)
+    # (alphas,): the linear predictor at the terms' centre, where that is not the mean of y.
+    intercepts: Floats | None = None
 
     @classmethod
     def joined(cls, paths: "list[Path]") -> "Path":
@@ -57,10 +59,15 @@ class Path:
             return paths[0]
         terms = np.unique(np.concatenate([path.terms for path in paths]))
         coefficients = np.vstack([path.on(terms) for path in paths])
-        return cls(terms, coefficients, np.concatenate([path.kkt_residuals for path in paths]))
+        residuals = np.concatenate([path.kkt_residuals for path in paths])
+        intercepts = [path.intercepts for path in paths if path.intercepts is not None]
+        return cls(
+            terms, coefficients, residuals, np.concatenate(intercepts) if intercepts else None
+        )
 
     def __getitem__(self, steps: Ints | slice) -> "Path":
-        return Path(self.terms, self.coefficients[steps], self.kkt_residuals[steps])
+        intercepts = None if self.intercepts is None else self.intercepts[steps]
+        return Path(self.terms, self.coefficients[steps], self.kkt_residuals[steps], intercepts)
 
     def on(self, terms: Ints) -> Floats:
         """The coefficients laid out on an ascending superset of the path's terms."""
@@ -70,7 +77,9 @@ class Path:
 
     def trimmed(self) -> "Path":
         used = np.flatnonzero(self.coefficients.any(axis=0))
-        return Path(self.terms[used], self.coefficients.take(used, 1), self.kkt_residuals)
+        return Path(
+            self.terms[used], self.coefficients.take(used, 1), self.kkt_residuals, self.intercepts
+        )
 
 
 def not_converged(alpha: float) -> NotConvergedError:

@@ -1,7 +1,7 @@
 """Squared error as a quadratic in the coefficients, held as a Gram matrix (tall) or as rows (wide).
 
 Every solver sees the same thing: minimize ½·bᵀGb − cᵀb plus a penalty, where G = ZᵀZ and c = Zᵀy
-for terms Z of inverse_scale variance. A constant term has scale 0 and is all zeros in Z.
+for terms Z of unit variance. A constant term has scale 0 and is all zeros in Z.
 """
 
 from abc import ABC, abstractmethod

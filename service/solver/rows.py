@@ -1,7 +1,7 @@
 """A view of some rows of a design: dense terms first, then one indicator term for each level."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,14 @@ class Rows:
     weights: Floats  # (rows,)
     # What rounding took from each entry of `matrix`, where terms were computed and it matters.
     rounding: Floats | None = None
+    # (rows,): what the linear predictor gains beside its terms.
+    offsets: Floats | None = None
+    # (rows,): the target itself, where least squares fits its log or has the offsets taken off.
+    untransformed: Floats | None = None
+
+    @property
+    def target(self) -> Floats:
+        return self.y if self.untransformed is None else self.untransformed
 
     def __len__(self) -> int:
         return len(self.index)
@@ -31,10 +39,32 @@ class Rows:
         return Rows(
             self.matrix, self.index[part], self.columns, self.codes[part], self.n_terms,
             self.y[part], self.weights[part], self.rounding,
+            None if self.offsets is None else self.offsets[part],
+            None if self.untransformed is None else self.untransformed[part],
         )  # fmt: skip
 
     def tiles(self, height: int) -> Iterator["Rows"]:
         return (self[start : start + height] for start in range(0, len(self), height))
+
+    def on_terms(self, terms: Ints) -> "Rows":
+        """The same rows with only these ascending terms."""
+        if len(terms) == self.n_terms:
+            return self
+        n_dense, codes = np.searchsorted(terms, len(self.columns)), self.codes[:, :0].copy()
+        if n_dense < len(terms):
+            places = np.full(self.n_terms + 2, -1, np.int32)  # Negative codes find the last two.
+            places[terms] = np.arange(len(terms))
+            codes = places[self.codes]
+        return replace(self, columns=self.columns[terms[:n_dense]], codes=codes, n_terms=len(terms))
+
+    def times(self, centre: Floats, matrix: Floats) -> Floats:
+        """(terms − centre)·matrix, without writing out the levels."""
+        n_dense = len(self.columns)
+        product = self.dense(np.arange(n_dense), centre) @ matrix[:n_dense]
+        if self.codes.shape[1]:
+            product -= centre[n_dense : self.n_terms] @ matrix[n_dense:]
+            _add_rows(self.codes, np.ascontiguousarray(matrix), product)
+        return product
 
     def dense(self, terms: Ints | None = None, centre: Floats | None = None) -> Floats:
         """A copy of these terms as an ordinary matrix, less `centre`."""
@@ -114,3 +144,13 @@ def _combine(
                 total += slopes[code]
         out[i] = constant + total
     return out
+
+
+@kernel(CODES, MATRIX, OUT_MATRIX)
+def _add_rows(codes: Codes, matrix: Floats, out: Floats) -> None:
+    for i in range(len(codes)):
+        for code in codes[i]:
+            if code >= 0:
+                row, sums = matrix[code], out[i]
+                for j in range(len(row)):
+                    sums[j] += row[j]

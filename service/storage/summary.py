@@ -3,6 +3,7 @@
 import msgspec
 
 from service.model.model import Method, Metrics, Model
+from service.solver.families import FamilyName
 
 VERSION = 1
 
@@ -18,6 +19,7 @@ class Summary(msgspec.Struct, frozen=True):
     train: Metrics
     test: Metrics | None
     finding_codes: list[str]
+    family: FamilyName = "gaussian"
 
 
 def dump(model: Model) -> bytes:
@@ -33,6 +35,7 @@ def dump(model: Model) -> bytes:
             model.train,
             model.test,
             codes,
+            model.family,
         )
     )
 

@@ -22,6 +22,12 @@ FRAME = messy(N).assign(
     day=pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 300, N), "D"),
     shop=random.integers(0, 40, N),
 )
+OUTCOMES = FRAME.assign(
+    left=np.where(FRAME.y + random.normal(size=N) > 5, "yes", "no"),
+    claims=random.poisson(np.exp(FRAME.y / 4 - 1)),
+    price=np.exp(FRAME.y / 4),
+    years=random.uniform(0.5, 2, N),
+).drop(columns="y")
 FRAME.loc[::97, "y"] = np.nan
 FRAME.loc[N - 2, "city"] = "last"
 REQUESTS = {
@@ -93,6 +99,57 @@ def registered(server):
 @pytest.mark.parametrize("name", REQUESTS)
 def test_streaming_gives_the_in_memory_answer(api, registered, name):
     assert_same(api, name, registered["dataset_id"])
+
+
+FAMILY_REQUESTS = {
+    "logistic": {
+        "target": "left",
+        "method": "lasso",
+        "n_alphas": 8,
+        "folds": 3,
+        "test_fraction": 0.2,
+    },
+    "clustered counts": {
+        "target": "claims",
+        "family": "poisson",
+        "exposure_column": "years",
+        "group_column": "shop",
+    },
+    "amounts over time": {
+        "target": "price",
+        "family": "gamma",
+        "time_column": "day",
+        "weight_column": "weight",
+    },
+    "robust": {"target": "price", "interactions": True},
+    "log": {"target": "price", "target_transform": "log", "method": "ridge", "n_alphas": 8},
+}
+
+
+def assert_same_family(api, name, dataset_id):
+    options = {"features": ["u", "v", "city", "w"], **FAMILY_REQUESTS[name]}
+    streamed = api.fit(dataset_id=dataset_id, **options)
+    in_memory = api.fit(OUTCOMES.to_parquet(), media_type=PARQUET, **options)
+    assert_allclose(slopes(streamed), slopes(in_memory), rtol=1e-8, atol=1e-12)
+    for side, scores in in_memory["metrics"].items():
+        assert streamed["metrics"][side] == (scores and pytest.approx(scores, rel=1e-8))
+    if in_memory["cv"]:
+        assert_allclose(streamed["cv"]["mean_deviance"], in_memory["cv"]["mean_deviance"], 1e-8)
+    else:
+        assert in_memory["inference"]["covariance"] != "classical"
+        for term, found in in_memory["inference"]["terms"].items():
+            error = found["std_error"] and pytest.approx(found["std_error"], rel=1e-8)
+            assert streamed["inference"]["terms"][term]["std_error"] == error
+
+
+@pytest.fixture(scope="module")
+def outcomes(server):
+    return server.api.ask("/datasets", uri=write_parts(server.root / "outcomes", OUTCOMES))
+
+
+@pytest.mark.parametrize("name", FAMILY_REQUESTS)
+def test_every_family_streams_to_the_in_memory_answer(api, outcomes, name):
+    assert_same_family(api, name, outcomes["dataset_id"])
 
 
 def test_many_distinct_times_are_cut_alike_in_any_batches(server):
@@ -255,6 +312,13 @@ def test_dask_gives_the_in_memory_answer(on_dask, name):
     before = sum(tasks_run(client).values())
     assert_same(api, name, dataset_id)
     assert sum(tasks_run(client).values()) >= before + 48
+
+
+@pytest.mark.parametrize("name", ["logistic", "clustered counts"])
+def test_other_families_run_on_dask(on_dask, name):
+    api = on_dask[0]
+    dataset = api.ask("/datasets", OUTCOMES.to_parquet(), media_type=PARQUET)
+    assert_same_family(api, name, dataset["dataset_id"])
 
 
 def test_a_worker_may_die_mid_fit(on_dask):

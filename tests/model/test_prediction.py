@@ -88,7 +88,8 @@ def test_contributions_sum_to_the_prediction(api, options):
     frame.loc[0, "city"] = "new"
     reply = api.predict(model, data=columns_of(frame), explain=True)
     assert list(reply["contributions"]) == ["u", "v", "city", "w"]
-    assert reply["contributions"]["city"][0] == 0
+    # An unseen level has the average effect, apart from its share in the crosses that it lacks.
+    assert (reply["contributions"]["city"][0] == 0) != ("interactions" in options)
     assert_allclose(
         reply["baseline"] + np.sum(list(reply["contributions"].values()), axis=0),
         reply["predictions"],

@@ -120,7 +120,7 @@ def test_the_sum_scale_is_the_textbook_one(api):
 def test_weights_equal_repeated_rows(api, options):
     X, y = problem(40, 4)
     times = np.random.default_rng(0).integers(0, 4, 40)
-    weighted = api.fit(X=X, y=y, weights=times, **options)
+    weighted = api.fit(X=X, y=y, weights=times, weight_kind="frequency", **options)
     repeated = api.fit(X=X.repeat(times, axis=0), y=y.repeat(times), **options)
     assert weighted["coefficients"] == pytest.approx(repeated["coefficients"], rel=1e-10)
     assert weighted["normalization"]["std"] == pytest.approx(repeated["normalization"]["std"])

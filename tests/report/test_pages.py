@@ -70,7 +70,7 @@ def test_from_a_file_to_its_report_behind_a_key(servers, page):
 def test_a_refusal_shows_on_the_page(server, page):
     page.goto(server.url)
     page.get_by_label("Table").set_input_files(
-        {"name": "t.csv", "mimeType": "text/csv", "buffer": b"x,y\n1,<b>a</b>\n2,3\n"}
+        {"name": "t.csv", "mimeType": "text/csv", "buffer": b"x,y\n1,<b>a</b>\n2,3\n3,4\n"}
     )
     expect(page.locator("select[name=target]")).to_have_value("y")
     page.get_by_role("button", name="Fit and show").click()

@@ -5,7 +5,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
+from service.solver.derivatives import BINOMIAL, fill_derivatives
 from service.solver.least_squares import least_squares
 from service.solver.leave_one_out import LeaveOneOut
 from service.solver.linalg.double_double import multiply, two_sum
@@ -85,3 +87,14 @@ def test_double_double_sums_and_products_are_exact():
     for a, b in np.random.default_rng(0).normal(size=(50, 2)) * [1e8, 1e-3]:
         assert sum(map(Fraction, two_sum(a, b))) == Fraction(a) + Fraction(b)
         assert sum(map(Fraction, multiply(a, 0.0, b, 0.0))) == Fraction(a) * Fraction(b)
+
+
+def test_the_compiled_derivatives_are_exact_far_into_the_tails():
+    eta = np.append(np.linspace(-690, 690, 5001), np.random.default_rng(0).normal(size=5000))
+    loss, score, curvature = np.empty((3, len(eta)))
+    fill_derivatives(BINOMIAL, np.zeros(len(eta)), eta, loss, score, curvature)
+    assert_allclose(
+        [loss, -score, curvature],
+        [np.logaddexp(0, eta), expit(eta), expit(eta) * expit(-eta)],
+        2e-15,
+    )

@@ -1,9 +1,8 @@
 """Options as a query string or a form carries them."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
 from pydantic import TypeAdapter, ValidationError
@@ -32,13 +31,13 @@ def values_from_text(
         shape, convert = _converter(model, name)
         if name in given or (len(repeats) > 1 and shape is not list):
             raise InvalidError("invalid_option", f"The option {shown(name)} is given twice.")
-        if shape is dict:
-            values[name] = json_body.decode_field(name, msgspec.Raw(repeats[0].encode()))
-            continue
         values[name] = repeats if shape is list else repeats[0]
-        # What does not convert stays text, for validation to refuse in its own words.
-        with suppress(ValidationError):
+        try:
             values[name] = convert.validate_python(values[name])
+        except ValidationError:
+            # What does not convert stays text, for validation to refuse in its own words.
+            if shape is dict:
+                values[name] = json_body.decode_field(name, msgspec.Raw(repeats[0].encode()))
     return values
 
 
@@ -49,7 +48,11 @@ def _converter(model: type[Input], name: str) -> tuple[type | None, TypeAdapter[
 
 
 def container_of(annotation: Any) -> type | None:
-    """Whether an option is a list, an object or neither."""
+    """Whether an option repeats its key as a list, is JSON text as an object is, or neither."""
+    if bool in get_args(annotation) and any(
+        get_origin(each) is Annotated and container_of(each) for each in get_args(annotation)
+    ):
+        return dict  # `true`, or a list of lists.
     if get_origin(annotation) in (list, dict):
         return get_origin(annotation)  # type: ignore[no-any-return]
     return next(filter(None, map(container_of, get_args(annotation))), None)

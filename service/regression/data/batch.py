@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from service.arrays import Floats, Ints, Mask
+from service.arrays import Floats, Ints, Keys, Mask
 from service.columns.values import Columns, Values
 from service.features.encoder import Encoder
 from service.regression.data.role_columns import RoleColumns
 from service.regression.data.splits import FoldRange, Splits
 from service.runtime.kernels import INDEX, INT, kernel
 from service.runtime.work import claim_memory, memory_scope
+from service.solver.families import Family, Gaussian
 from service.solver.rows import Rows
 from service.table import Table
 
@@ -56,18 +57,22 @@ class Batch:
     places: Ints
     order: Ints
     starts: Ints
+    family: Family
     first_row: int = 0
+    # Each row's group or time, where there is one.
+    units: Keys | None = None
 
     @classmethod
     def of(cls, read: ReadBatch, splits: Splits) -> "Batch":
         table, values, y, weights, kept = read.table, read.values, read.y, read.weights, read.kept
-        folds, places = splits.assign(table, values, y, kept)
+        folds, places, units = splits.assign(table, values, y, kept)
         order, starts = _sorted_by_fold(folds, splits.n_folds + 1)
         if len(folds) < len(y):
-            rows = np.flatnonzero(kept)
-            order, spread = rows[order], np.zeros(len(y), dtype=np.int64)
-            spread[rows], places = places, spread
-        return cls(values, y, weights, places, order, starts, table.first_row)
+            order, places = np.flatnonzero(kept)[order], _spread(places, kept)
+            units = None if units is None else _spread(units, kept)
+        return cls(
+            values, y, weights, places, order, starts, splits.roles.family, table.first_row, units
+        )
 
     def index(self, folds: FoldRange) -> Ints:
         starts = self.starts
@@ -76,11 +81,18 @@ class Batch:
         before = self.order[starts[folds.start] : starts[folds.skip]]
         return np.concatenate([before, self.order[starts[folds.skip + 1] : starts[folds.stop]]])
 
+    def is_copied_by(self, encoder: Encoder) -> bool:
+        return not encoder.is_linear or self.values.may_have_gaps
+
     def rows(self, encoder: Encoder, index: Ints, exact: bool = False) -> Rows:
-        if not encoder.is_linear or self.values.may_have_gaps:
+        if self.is_copied_by(encoder):
             with memory_scope():  # Encoding copies the terms a few times, briefly.
                 claim_memory(8 * len(index) * encoder.n_dense * (6 if exact else 3))
-        return encoder.encode(self.values, index, self.y[index], self.weights[index], exact)
+        rows = encoder.encode(self.values, index, self.y[index], self.weights[index], exact)
+        if isinstance(self.family, Gaussian) and (rows.offsets is not None or self.family.domain):
+            rows.untransformed, rows.y = rows.y, self.family.response(rows.y)
+            rows.y = rows.y if rows.offsets is None else rows.y - rows.offsets
+        return rows
 
     def rows_in(self, folds: FoldRange, encoder: Encoder) -> Rows:
         return self.rows(encoder, self.index(folds))
@@ -104,6 +116,7 @@ class Batch:
             self.places[rows],
             np.arange(len(rows)),
             self.starts,
+            self.family,
         )
 
     def joined(self, later: "Batch") -> "Batch":
@@ -121,7 +134,15 @@ class Batch:
         )
         y, weights = np.append(self.y, later.y), np.append(self.weights, later.weights)
         rows = np.append(self.order, later.order + len(self.y))[order]
-        return Batch(values, y, weights, np.append(self.places, later.places), rows, starts)
+        return Batch(
+            values, y, weights, np.append(self.places, later.places), rows, starts, self.family
+        )
+
+
+def _spread(values: np.ndarray, kept: Mask) -> np.ndarray:
+    spread = np.zeros(len(kept), values.dtype)
+    spread[kept] = values
+    return spread
 
 
 @kernel(INDEX, INT)

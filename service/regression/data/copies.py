@@ -4,16 +4,13 @@ A copy in the training rows makes its twin in a held-out fold look easy, so copi
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from service.arrays import Codes, Floats, Ints, Mask
+from service.arrays import Codes, Floats, Ints, Keys, Mask
 from service.columns.values import Values
 from service.regression.data.shuffle import scramble
 from service.runtime.kernels import CODES, INDEX, MATRIX, VECTOR, kernel
-
-Keys = np.ndarray[tuple[Any, ...], np.dtype[np.uint64]]
 
 # Copies are counted among about this many rows, chosen by their hash so that twins come together.
 _SAMPLED_ROWS = 5_000

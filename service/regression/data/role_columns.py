@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from service.arrays import Floats, Ints, Mask
 from service.columns.cells import Cells, label_of
+from service.columns.labels import Labels
 from service.columns.levels import canonical
 from service.columns.reading import NUMBER, Reading
 from service.columns.values import read_numbers
 from service.errors import THIS_ROW, InvalidError, TooLargeError, listed, shown
 from service.limits import MAX_GROUPS
 from service.regression.spec import FitSpec, FoldSpec
+from service.solver.families import GAUSSIAN, Family
 from service.table import Table
 
 _WEIGHT_RANGE = 1e18
@@ -26,6 +28,9 @@ class RoleColumns:
     spec: FitSpec
     fold_spec: FoldSpec | None
     readings: Mapping[str, Reading]
+    family: Family = GAUSSIAN
+    # Of a binomial target.
+    labels: Labels | None = None
 
     @property
     def names(self) -> list[str]:
@@ -56,20 +61,45 @@ class RoleColumns:
     def targets_and_weights(self, table: Table) -> tuple[Floats, Floats, Mask]:
         """Also which rows are kept: those with a target and a weight above zero."""
         spec = self.spec
-        y = self.numbers(table, spec.target)
+        y = self._targets(table)
         kept = y == y
         if spec.weight_column is not None:
             weights = self.numbers(table, spec.weight_column)
         elif spec.weights is not None:
             weights = spec.weights[table.first_row : table.first_row + table.n_rows]
         else:
-            return y, np.ones(len(y)), kept
+            return y, np.ones(len(y)), self._within_domain(table, y, kept)
         usable = (weights == 0) | ((weights >= 1 / _WEIGHT_RANGE**2) & (weights <= _WEIGHT_RANGE))
         _refuse_any(
             kept & ~usable, table, spec.weight_column, "invalid_weight",
             "weight is missing, negative or extreme. A weight is 0, or from 1e-36 to 1e18",
         )  # fmt: skip
-        return y, weights, kept & (weights > 0)
+        return y, weights, self._within_domain(table, y, kept & (weights > 0))
+
+    def _targets(self, table: Table) -> Floats:
+        name = self.spec.target
+        if self.labels is None:
+            return self.numbers(table, name)
+        if self.readings.get(name, NUMBER).kind == "number":
+            return self.labels.of_numbers(self.numbers(table, name))
+        return self.labels.of_cells(Cells.of(table, name))
+
+    def _within_domain(self, table: Table, y: Floats, kept: Mask) -> Mask:
+        family, name = self.family, self.spec.target
+        if family.domain and (outside := kept & family.outside(y)).any():
+            at = int(outside.argmax())
+            kind = "a log target" if self.spec.target_transform else f"a {family.name} target"
+            remedy = (
+                "use `tweedie` or `poisson`, which allow zeros" if y[at] == 0 else "use `gaussian`"
+            )
+            raise InvalidError(
+                "not_positive" if family.outside(np.zeros(1))[0] else "negative_target",
+                f"In {THIS_ROW} the target {shown(name)} is {y[at]:g}, but {kind} must be "
+                f"{family.domain}. Correct the cell, or {remedy}.",
+                row=table.first_row + at,
+                column=name,
+            )
+        return kept
 
     def times(self, table: Table, kept: Mask) -> Floats:
         name = self.spec.time_column

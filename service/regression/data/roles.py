@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TypeVar
 
 from service.errors import InvalidError, shown
@@ -28,6 +29,8 @@ def assign_roles(
     roles = {
         "target": one(spec.target),
         "weight_column": one(spec.weight_column),
+        "offset_column": one(spec.offset_column),
+        "exposure_column": one(spec.exposure_column),
         "truth_column": one(spec.truth_column),
         "time_column": one(spec.time_column),
         "group_column": one(spec.group_column),
@@ -49,6 +52,10 @@ def assign_roles(
         feature_maps=keyed(spec.feature_maps),
         penalty_factors=keyed(spec.penalty_factors),
         signs=keyed(spec.signs),
+        references=keyed(spec.references),
+        interactions=spec.interactions
+        if isinstance(spec.interactions, bool)
+        else [tuple(several(pair)) for pair in spec.interactions],  # type: ignore[misc]
         **roles,  # type: ignore[arg-type]
     )
     _check(resolved, features)
@@ -56,7 +63,7 @@ def assign_roles(
 
 
 def _check(spec: FitSpec, features: list[str]) -> None:
-    others = (spec.weight_column, spec.truth_column, *spec.categorical)
+    others = (spec.weight_column, spec.truth_column, *spec.offset_names, *spec.categorical)
     if spec.target in others or spec.target in features:
         raise InvalidError(
             "invalid_option",
@@ -65,8 +72,13 @@ def _check(spec: FitSpec, features: list[str]) -> None:
         )
     if not features:
         raise InvalidError("no_features", "The table has no column left to use as a feature.")
-    for option in ("feature_maps", "penalty_factors", "signs"):
-        for name in getattr(spec, option).keys() - features if getattr(spec, option) else ():
+    pairs = () if isinstance(spec.interactions, bool) else spec.interactions
+    named = {
+        option: getattr(spec, option)
+        for option in ("feature_maps", "penalty_factors", "signs", "references")
+    }
+    for option, names in {**named, "interactions": list(chain(*pairs))}.items():
+        for name in set(names).difference(features) if names else ():
             raise InvalidError(
                 "invalid_option",
                 f"`{option}` names {shown(name)}, which is not one of the features.",

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.arrays import Floats, Ints, Mask
+from service.arrays import Floats, Ints, Keys, Mask
 from service.columns.levels import in_order
 from service.columns.values import Values
 from service.errors import InvalidError, TooLargeError
 from service.limits import MAX_FOLDS, MAX_LEAVE_ONE_OUT_ROWS
 from service.regression.data.copies import Copies, buckets_of, row_hashes
-from service.regression.data.counts import RowCounts, sortable
+from service.regression.data.counts import RowCounts
+from service.regression.data.histogram import sortable
 from service.regression.data.role_columns import RoleColumns
 from service.regression.data.shuffle import shuffled_places
 from service.regression.spec import DEFAULT_FOLDS
@@ -49,7 +50,14 @@ class Splits:
     # Times are cut at these keys, once their low bits are dropped. The last starts the hold-out.
     time_cuts: np.ndarray | None = None
     dropped_bits: int = 0
-    group_folds: dict[str, int] | None = None
+    # Each group's number, and by that its fold.
+    group_numbers: dict[str, int] | None = None
+    group_folds: Ints | None = None
+    # How many groups, or distinct times, the training rows have.
+    n_training_units: int = 0
+    # For a binomial target: the positive rows in all, and before each batch.
+    n_positive: int = 0
+    positive_offsets: dict[int, int] | None = None
     label_folds: dict[str, int] | None = None
     # Where rows are copied, the fold of each bucket of hashes.
     bucket_folds: Ints | None = None
@@ -62,13 +70,20 @@ class Splits:
         n_test = max(1, round(fraction * n_kept)) if fraction else 0
         plan = cls(roles, n_kept, offsets, n_kept - n_test)
         plan._check_rows()
+        if counts.positives:
+            positives = [counts.positives[first] for first in offsets]
+            plan.n_positive = sum(positives)
+            plan.positive_offsets = dict(zip(offsets, accumulate([0, *positives]), strict=False))
         if counts.folds is not None:
             plan.label_folds = {label: at for at, label in enumerate(in_order(counts.folds))}
             plan.n_folds = plan._check_folds(len(plan.label_folds), len(plan.label_folds), "folds")
         if counts.times is not None:
             plan._cut_times(counts)
         elif counts.groups is not None:
-            plan.group_folds = plan._deal_groups(counts.groups)
+            folds = plan._deal_groups(counts.groups)
+            plan.group_numbers = {label: at for at, label in enumerate(folds)}
+            plan.group_folds = np.array(list(folds.values()), dtype=np.int64)
+            plan.n_training_units = int(np.count_nonzero(plan.group_folds < plan.n_folds))
         elif copies and plan._can_deal(copies):
             plan._deal_copies(copies)
         elif roles.fold_spec and plan.label_folds is None:
@@ -90,9 +105,11 @@ class Splits:
         train = FoldRange(0, fold) if self.forward else FoldRange(0, self.n_folds, fold)
         return train, FoldRange(fold, fold + 1)
 
-    def assign(self, table: Table, values: Values, y: Floats, kept: Mask) -> tuple[Ints, Ints]:
-        """Each kept row's fold, and its place in the seeded shuffle of all kept rows."""
-        roles, count = self.roles, int(np.count_nonzero(kept))
+    def assign(
+        self, table: Table, values: Values, y: Floats, kept: Mask
+    ) -> tuple[Ints, Ints, Keys | None]:
+        """Each kept row's fold, its place in the seeded shuffle, and its group or time."""
+        roles, count, keys = self.roles, int(np.count_nonzero(kept)), None
         places = shuffled_places(self.offsets[table.first_row], count, self.n_kept, roles.spec.seed)
         if self.time_cuts is not None:
             times = roles.times(table, kept)
@@ -101,16 +118,42 @@ class Splits:
             folds[folds == len(self.time_cuts)] = self.n_folds
             if roles.spec.test_from is not None:
                 folds[times >= roles.cutoff()] = self.n_folds
-        elif self.group_folds is not None:
-            folds = _look_up(self.group_folds, *roles.groups(table, kept))
+        elif self.group_numbers is not None and self.group_folds is not None:
+            numbers = _look_up(self.group_numbers, *roles.groups(table, kept))
+            folds, keys = self.group_folds[numbers], numbers.astype(np.uint64)
         elif self.bucket_folds is not None:
             folds = self.bucket_folds[buckets_of(row_hashes(values, y, kept))]
+        elif self.positive_offsets is not None:
+            folds = self._stratified(
+                y[kept] > 0, self.offsets[table.first_row], self.positive_offsets[table.first_row]
+            )
         else:
             folds = np.minimum(places * self.n_folds // self.n_train, self.n_folds)
         if self.label_folds is not None:
             given = _look_up(self.label_folds, *roles.folds(table, kept))
             folds = np.where(folds == self.n_folds, folds, given)
-        return folds, places
+        return folds, places, keys
+
+    def _stratified(self, is_positive: Mask, before: int, positives_before: int) -> Ints:
+        """Each label is shuffled apart, and its training rows are dealt to the folds in turn."""
+        trained = round(self.n_positive * self.n_train / self.n_kept)
+        strata = (
+            (is_positive, positives_before, self.n_positive, trained, 0),
+            (
+                ~is_positive,
+                before - positives_before,
+                self.n_kept - self.n_positive,
+                self.n_train - trained,
+                trained,
+            ),
+        )
+        folds = np.empty(len(is_positive), np.int64)
+        for rows, first, total, n_train, dealt in strata:
+            places = shuffled_places(
+                first, int(np.count_nonzero(rows)), total, self.roles.spec.seed
+            )
+            folds[rows] = np.where(places < n_train, (dealt + places) % self.n_folds, self.n_folds)
+        return folds
 
     @property
     def _makes_folds(self) -> bool:
@@ -118,7 +161,7 @@ class Splits:
 
     def _cut_times(self, counts: RowCounts) -> None:
         assert counts.times is not None
-        keys, rows = counts.times.keys, np.cumsum(counts.times.counts)
+        keys, rows = counts.times.keys, np.cumsum(counts.times.sums)
         spec, end = self.roles.spec, len(keys)
         if spec.test_from is not None and not (counts.after_cutoff and end):
             side = "at or after" if end else "before"
@@ -127,7 +170,7 @@ class Splits:
             _check_divisible(end, "times")
             end = 1 + int(np.abs(rows[:-1] - self.n_train).argmin())
         self.n_train, self.dropped_bits = int(rows[end - 1]), counts.times.dropped_bits
-        cuts = [0]
+        self.n_training_units, cuts = end, [0]
         if self._makes_folds:
             # The earliest stretch is only ever trained on, so there is one more than folds.
             self.forward, self.n_folds = True, self._fold_count(end - 1, "later training times") + 1

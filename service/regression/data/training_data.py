@@ -10,7 +10,7 @@ import numpy as np
 
 from service.arrays import Floats, Ints
 from service.columns.cells import unsupported_column
-from service.columns.reading import Readings, decide_readings
+from service.columns.reading import NUMBER, Readings, decide_readings
 from service.columns.values import Columns
 from service.errors import InvalidError, listed
 from service.regression.data.batch import Batch, ReadBatch
@@ -19,9 +19,11 @@ from service.regression.data.inspection import Inspection, Inspector
 from service.regression.data.role_columns import RoleColumns
 from service.regression.data.roles import assign_roles
 from service.regression.data.splits import Splits
+from service.regression.data.target import with_family
 from service.regression.spec import FitSpec, FoldSpec
 from service.runtime.caching import cached_property
 from service.runtime.work import claim_memory
+from service.solver.families import GAUSSIAN, Family
 from service.table import BYTES_A_ROW, Source, Table
 
 Result = TypeVar("Result")
@@ -55,12 +57,23 @@ class TrainingData:
         if isinstance(source, Table):
             claim_memory(BYTES_A_ROW * source.n_rows)
         features, missing_words = spec.features or [], spec.conventions.missing_words
+        if spec.offset_names:  # They are read as features are, in training and at prediction.
+            features = list(dict.fromkeys([*features, *spec.offset_names]))
         measured = (spec.target, spec.weight_column, spec.truth_column, spec.time_column)
         names = [*features, *(name for name in measured if name is not None)]
-        readings = decide_readings(
-            source, names, set(spec.categorical), spec.conventions, measured[:3]
-        )
-        roles = RoleColumns(spec, fold_spec, readings.of)
+        amounts = (*measured[:3], *spec.offset_names)
+        readings = decide_readings(source, names, set(spec.categorical), spec.conventions, amounts)
+        for name in readings.of.keys() & spec.offset_names:
+            if readings.of[name].kind != "number":
+                readings.of[name] = NUMBER  # So that reading it names the first cell that is none.
+        roles = with_family(source, RoleColumns(spec, fold_spec, readings.of))
+        if spec.exposure_column is not None and roles.family == GAUSSIAN:
+            raise InvalidError(
+                "invalid_option",
+                "`exposure_column` multiplies the prediction, which needs a log link. Set "
+                "`family` to "
+                "poisson, gamma or tweedie, or `target_transform` to log.",
+            )
         counts = source.reduce(
             roles.names, partial(RowCounts.of, roles, source.n_rows), RowCounts.merged
         )
@@ -84,6 +97,10 @@ class TrainingData:
         elif splits.leave_one_out:
             data.load("Leave-one-out needs every row in memory")
         return data
+
+    @property
+    def family(self) -> Family:
+        return self.splits.roles.family
 
     @property
     def names(self) -> list[str]:

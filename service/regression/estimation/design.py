@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from service.arrays import Ints
+from service.arrays import Floats, Ints
 from service.columns.values import Columns
 from service.errors import InvalidError
 from service.features.encoder import Encoder
@@ -30,6 +30,21 @@ class Design:
     data: TrainingData
     training: FoldRange
     encoder: Encoder
+    # The levels that the caller chose to measure the others against.
+    references: Sequence[int] = ()
+    penalized: bool = False
+
+    @property
+    def floors(self) -> Floats:
+        """As the encoder's.
+
+        Under a penalty, a chosen reference is held at zero as a constant is.
+        """
+        if not (self.penalized and self.references):
+            return self.encoder.floors
+        floors = self.encoder.floors.copy()
+        floors[with_crosses(self.encoder, self.references)] = np.inf
+        return floors
 
     @property
     def columns(self) -> Columns:
@@ -58,6 +73,15 @@ class Design:
 
     def term_sources(self) -> list[tuple[str, ...]]:
         return self.encoder.term_sources(self.columns)
+
+
+def with_crosses(encoder: Encoder, terms: Sequence[int]) -> Ints:
+    """These terms, and the cross terms that have one of them as a factor."""
+    own = np.array(terms, dtype=np.int64)
+    if not encoder.crosses:
+        return own
+    crossed = np.flatnonzero(np.isin(encoder.cross_factors, own).any(axis=1))
+    return np.append(own, encoder.cross_span.start + crossed)
 
 
 def row_pieces(

@@ -8,16 +8,46 @@ from typing import Self
 import numpy as np
 
 from service.arrays import Floats
-from service.model.model import Inference
 from service.regression.data.training_data import TrainingData
+from service.regression.estimation.estimate import Estimate
 from service.regression.estimation.fold_designs import FoldDesigns
-from service.regression.estimation.metrics import Scores
-from service.regression.estimation.predictors import LinearPredictor
+from service.regression.estimation.fold_solver import FoldSolver
+from service.regression.estimation.penalties import Penalties
+from service.regression.estimation.quadratics import choose_quadratics
 from service.regression.spec import Estimator
 from service.runtime.caching import cached_property
+from service.solver.moments import Moments
 from service.solver.penalty import Path
 from service.solver.quadratic import Scaling
 from service.solver.rows import Rows
+
+
+@dataclass
+class Losses:
+    """One measure of error along alpha."""
+
+    train: Floats  # (alphas,): the weighted mean, of the fit on all training rows
+    by_fold: Floats  # (folds, alphas): weighted sums over the held-out rows
+    fold_weights: Floats  # (folds,)
+
+    @cached_property
+    def mean(self) -> Floats:
+        return np.asarray(self.by_fold.sum(axis=0) / self.fold_weights.sum())
+
+    @cached_property
+    def se(self) -> Floats:
+        shares = self.fold_weights / self.fold_weights.sum()
+        # Scaled first, because the square of a loss can overflow.
+        size = np.maximum(self.mean, 1e-300)
+        deviations = self.by_fold / self.fold_weights[:, None] / size - self.mean / size
+        return np.asarray(size * np.sqrt(shares @ deviations**2 / max(1, len(shares) - 1)))
+
+    def joined(self, later: "Losses") -> "Losses":
+        train, by_fold = (
+            np.append(self.train, later.train),
+            np.hstack([self.by_fold, later.by_fold]),
+        )
+        return Losses(train, by_fold, self.fold_weights)
 
 
 @dataclass
@@ -27,23 +57,10 @@ class Curve:
     estimator: Estimator
     alphas: Floats
     path: Path
-    train_loss: Floats  # (alphas,): the weighted mean
-    fold_losses: Floats  # (folds, alphas): weighted sums over the held-out rows
-    fold_weights: Floats  # (folds,)
+    deviance: Losses
+    squared_error: Losses
     # The held-out residuals of the subsample, in blocks of shape (rows, alphas), in fold order.
     residuals: Sequence[Floats]
-
-    @cached_property
-    def mean_loss(self) -> Floats:
-        return np.asarray(self.fold_losses.sum(axis=0) / self.fold_weights.sum())
-
-    @cached_property
-    def se_loss(self) -> Floats:
-        shares = self.fold_weights / self.fold_weights.sum()
-        # Scaled first, because the square of a loss can overflow.
-        size = np.maximum(self.mean_loss, 1e-300)
-        deviations = self.fold_losses / self.fold_weights[:, None] / size - self.mean_loss / size
-        return np.asarray(size * np.sqrt(shares @ deviations**2 / max(1, len(shares) - 1)))
 
     def joined(self, other: "Curve") -> "Curve":
         first, second = (self, other) if self.alphas[0] > other.alphas[0] else (other, self)
@@ -51,32 +68,10 @@ class Curve:
             self.estimator,
             np.append(first.alphas, second.alphas),
             Path.joined([first.path, second.path]),
-            np.append(first.train_loss, second.train_loss),
-            np.hstack([first.fold_losses, second.fold_losses]),
-            self.fold_weights,
+            first.deviance.joined(second.deviance),
+            first.squared_error.joined(second.squared_error),
             [np.hstack(pair) for pair in zip(first.residuals, second.residuals, strict=True)],
         )
-
-
-@dataclass
-class Estimate:
-    """One point of a path on all training rows, with all that a model needs to know of it."""
-
-    predictor: LinearPredictor
-    # (terms,), on the encoder's terms; zero for any that training did not see.
-    slopes: Floats
-    # The linear predictor at the training means.
-    baseline: float
-    # (terms + 1,), in the caller's units, with the intercept last.
-    raw: Floats
-    kkt_residual: float
-    scores: Scores
-    # How many numbers the fit chose, allowing for what a ridge penalty takes back.
-    model_freedom: float
-    # With no penalty: each category's reference term, and the terms that depend on each other.
-    references: Sequence[int] = ()
-    dependent: Sequence[int] = ()
-    inference: Inference | None = None
 
 
 class Fitter(ABC):
@@ -85,17 +80,38 @@ class Fitter(ABC):
     Making one only checks the limits; rows are fitted when a result is asked for.
     """
 
+    # A gain below this share of the null loss is no reason to extend a grid.
+    resolution = 1e-12
+
     def __init__(self, designs: FoldDesigns) -> None:
         self.designs, self.design, self.data = designs, designs.full, designs.data
+        self._quadratics = choose_quadratics(designs)
 
     def on(self, data: TrainingData) -> Self:
         """A fitter of the same terms for other rows."""
         return type(self)(self.designs.on(data))
 
+    @cached_property
+    def _all_rows(self) -> tuple[FoldSolver, Moments | None]:
+        quadratic, moments = self._quadratics.of_all()
+        penalties = Penalties.of(self.design, quadratic.scaling.weight)
+        return FoldSolver(self.design, quadratic, penalties), moments
+
+    def _held_out(self, fold: int) -> tuple[FoldSolver, Moments | None]:
+        """The other folds, with this one's moments where those are used."""
+        training, test = self.data.splits.split(fold)
+        design = self.designs.trained_on(training)
+        quadratic, held = self._quadratics.of_fold(design, test)
+        return FoldSolver(design, quadratic, self.full.penalties), held
+
     @property
-    @abstractmethod
+    def full(self) -> FoldSolver:
+        return self._all_rows[0]
+
+    @property
     def scaling(self) -> Scaling:
         """How the terms of all training rows are standardized."""
+        return self.full.scaling
 
     @property
     @abstractmethod
@@ -115,9 +131,9 @@ class Fitter(ABC):
         """Fit every fold along these alphas, and score it on the rows that it left out."""
 
     @abstractmethod
-    def residuals(self, path: Path, rows: Rows) -> Floats:
-        """y less the prediction, of shape (rows, alphas)."""
+    def errors(self, path: Path, rows: Rows) -> tuple[Floats, Floats]:
+        """The target less the prediction, and the deviance, each of shape (rows, alphas)."""
 
     @abstractmethod
-    def estimate(self, path: Path, alpha: float) -> Estimate:
+    def estimate(self, estimator: Estimator, alpha: float, path: Path) -> Estimate:
         """Finish a path of this one alpha, with a last pass over the rows."""

@@ -1,11 +1,17 @@
 """A design for each training set. Gap fills and feature maps are learned from its rows alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from service.arrays import Floats, Ints
+from service.columns.levels import LevelIndex
+from service.columns.values import Columns
+from service.errors import InvalidError, listed, shown
+from service.features.encoder import Encoder
 from service.features.maps import FeatureMap
+from service.features.offsets import Offset
 from service.features.statistics import FoldStatistics
 from service.features.terms import TermSpec
 from service.regression.data.batch import Batch
@@ -21,14 +27,13 @@ class FoldDesigns:
         """`gappy` fixes which columns get a gap indicator; by default, those with a gap."""
         self.data, self._terms, self._penalized = data, terms, penalized
         # The number columns whose statistics the encoder needs.
+        needed = [*terms.mapped, *(each.column for each in terms.offsets)]
         self._measured = (
-            np.union1d(data.maybe_gappy, list(terms.mapped)).astype(np.int64)
-            if terms.mapped
-            else data.maybe_gappy
+            np.union1d(data.maybe_gappy, needed).astype(np.int64) if needed else data.maybe_gappy
         )
         self._statistics, self.gappy = None, self._measured[:0]
         if len(self._measured):
-            self._statistics = _measure(data, terms.maps, self._measured)
+            self._statistics = _measure(data, [*terms.maps, *terms.offsets], self._measured)
             found = self._statistics.over(np.arange(data.splits.n_folds + 1)).has_gaps
             self.gappy = self._measured[found] if gappy is None else gappy
         self.differ = bool(len(self.gappy) or terms.mapped)
@@ -36,7 +41,14 @@ class FoldDesigns:
 
     @classmethod
     def of(cls, data: TrainingData, degree: int, penalized: bool) -> "FoldDesigns":
-        terms = TermSpec.of(data.columns, degree, data.spec.interactions, data.spec.feature_maps)
+        spec, columns = data.spec, data.columns
+        offsets = [
+            Offset(columns.numbers.index(name), is_exposure)
+            for name, is_exposure in ((spec.offset_column, False), (spec.exposure_column, True))
+            if name is not None
+        ]
+        skipped = set(spec.offset_names).difference(spec.features or ()) if offsets else ()
+        terms = TermSpec.of(columns, degree, spec.interactions, spec.feature_maps, offsets, skipped)
         return cls(data, terms, penalized)
 
     def on(self, data: TrainingData) -> "FoldDesigns":
@@ -44,9 +56,7 @@ class FoldDesigns:
         return FoldDesigns(data, self._terms, self._penalized, self.gappy)
 
     def trained_on(self, training: FoldRange) -> Design:
-        return (
-            self._learn(training) if self.differ else Design(self.data, training, self.full.encoder)
-        )
+        return self._learn(training) if self.differ else replace(self.full, training=training)
 
     def gappy_std(self, training: FoldRange) -> Floats:
         """The standard deviation, in these folds, of each column that has gaps."""
@@ -62,10 +72,34 @@ class FoldDesigns:
         encoder = self._terms.encoder(
             self._measured, statistics, self.gappy, scaled and spec.fit_intercept, scaled
         )
-        return Design(self.data, training, encoder)
+        references = _references(spec.references, self.data.columns, encoder)
+        return Design(self.data, training, encoder, references, self._penalized)
 
 
-def _measure(data: TrainingData, maps: Sequence[FeatureMap], measured: Ints) -> FoldStatistics:
+def _references(wanted: Mapping[str, str], columns: Columns, encoder: Encoder) -> list[int]:
+    terms = []
+    for name, level in wanted.items():
+        levels = columns.reading(name).levels
+        at = LevelIndex(levels).find(level.strip())
+        if at < 0:
+            known = (
+                f"its levels are {listed(filter(None, levels))}"
+                if levels
+                else "it is no category. Name it in `categorical`"
+            )
+            raise InvalidError(
+                "invalid_option",
+                f"`references` gives {shown(level)} for {shown(name)}, but {known}.",
+                column=name,
+            )
+        if encoder.level_counts:
+            terms.append(encoder.level_spans[columns.categories.index(name)].start + at)
+    return terms
+
+
+def _measure(
+    data: TrainingData, maps: Sequence[FeatureMap | Offset], measured: Ints
+) -> FoldStatistics:
     columns = data.columns
 
     def of_batch(batch: Batch) -> FoldStatistics:

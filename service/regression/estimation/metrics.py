@@ -9,16 +9,21 @@ import numpy as np
 from service.arrays import Floats, Ints
 from service.errors import InvalidError, shown
 from service.limits import SMALLEST_NUMBER
-from service.model.model import Metrics
+from service.model.model import Metrics, Ranking
 from service.regression.data.batch import Batch
+from service.regression.data.histogram import Histogram
 from service.regression.estimation.design import Design, over_pieces, overflow, row_pieces
 from service.regression.estimation.predictors import LinearPredictor
+from service.regression.estimation.ranking import area_under_roc, outcomes_by_score, ranking
 from service.runtime.kernels import FLOAT, VECTOR, kernel
+from service.solver.families import GAUSSIAN, Gaussian
 from service.solver.quadratic import NOISE
 from service.table import column_ranges
 
 # Small enough that the second look at a piece finds it in cache.
 _PIECE_CELLS = 1 << 19
+# A hold-out is charted if each label has this many distinct predictions in it.
+_RANKED_HOLDOUT = 10
 
 
 @dataclass(slots=True)
@@ -29,22 +34,25 @@ class Scores:
     low: Floats
     high: Floats
     y_range: tuple[float, float]
+    ranking: Ranking | None
 
 
 @dataclass(slots=True)
 class _Sums:
-    # Rows, then weighted sums of 1, residual², |residual|, y − centre and its square.
+    # Rows, then weighted sums of 1, residual², |residual|, y − centre and its square, and deviance.
     sums: Floats
     # Of the number columns and then y.
     low: Floats
     high: Floats
+    outcomes: Histogram | None
 
     def merged(self, other: "_Sums") -> "_Sums":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return _Sums(self.sums + other.sums, low, high)
+        outcomes = self.outcomes and other.outcomes and self.outcomes.merged(other.outcomes)
+        return _Sums(self.sums + other.sums, low, high, outcomes)
 
     def metrics(self, intercept: bool) -> Metrics:
-        n, weight, squares, sizes, offset, spread = self.sums.tolist()
+        n, weight, squares, sizes, offset, spread, deviance = self.sums.tolist()
         # With no intercept, R² compares with predicting zero, and the centre is zero too.
         variance = spread / weight - (offset / weight) ** 2 * intercept
         varies = (
@@ -54,21 +62,39 @@ class _Sums:
         mse = squares / weight
         if not np.isfinite(mse):
             raise overflow()
-        return Metrics(int(n), mse, sizes / weight, 1 - mse / variance if varies else None)
+        r2, auc = (
+            1 - mse / variance if varies else None,
+            area_under_roc(self.outcomes) if self.outcomes else None,
+        )
+        return Metrics(int(n), mse, sizes / weight, r2, deviance / weight, auc)
 
 
 def score(design: Design, predictor: LinearPredictor) -> Scores:
     data, encoder = design.data, design.encoder
     sides = (data.splits.training, data.splits.holdout)
 
+    family, intercept = predictor.family, data.spec.fit_intercept or predictor.family != GAUSSIAN
+    centre = predictor.centre[-1]
+    if intercept and (family != GAUSSIAN or encoder.offsets):
+        centre = np.median(data.subsample.y[data.subsample.order])
+
     def of_piece(batch: Batch, index: Ints) -> _Sums:
         rows, values = batch.rows(encoder, index), batch.values
-        sums, least, most = _sums(
-            rows.y, predictor.predict(rows), rows.weights, predictor.centre[-1]
+        y, eta = rows.target, predictor.linked(rows)
+        means = family.mean(eta)
+        sums, least, most = _sums(y, means, rows.weights, centre)
+        sums[-1] = (
+            sums[2] if isinstance(family, Gaussian) else rows.weights @ family.deviance(y, eta)
         )
         low, high = column_ranges(values.matrix, index)
+        outcomes = (
+            outcomes_by_score(eta, means, y, rows.weights) if family.name == "binomial" else None
+        )
         return _Sums(
-            sums, np.append(low[values.columns], least), np.append(high[values.columns], most)
+            sums,
+            np.append(low[values.columns], least),
+            np.append(high[values.columns], most),
+            outcomes,
         )
 
     def of_batch(batch: Batch) -> list[_Sums]:
@@ -83,13 +109,18 @@ def score(design: Design, predictor: LinearPredictor) -> Scores:
 
     train, test = data.reduce(of_batch, lambda left, right: list(map(_Sums.merged, left, right)))
     _refuse_tiny_columns([*data.columns.numbers, data.spec.target], train)
-    intercept, has_values = data.spec.fit_intercept, np.isfinite(train.low)
+    has_values = np.isfinite(train.low)
+    held_out = bool(
+        test.outcomes and (test.outcomes.sums[:, :2] > 0).sum(axis=0).min() >= _RANKED_HOLDOUT
+    )
+    outcomes = (test if held_out else train).outcomes
     return Scores(
         train.metrics(intercept),
         test.metrics(intercept) if test.sums[0] else None,
         np.where(has_values, train.low, 0)[:-1],
         np.where(has_values, train.high, 0)[:-1],
         (train.low[-1], train.high[-1]),
+        outcomes and ranking(outcomes, held_out),
     )
 
 
@@ -117,4 +148,4 @@ def _sums(
         offset += weights[i] * deviation
         spread += weights[i] * deviation**2
         least, most = min(least, y[i]), max(most, y[i])
-    return np.array([len(y), weight, squares, sizes, offset, spread]), least, most
+    return np.array([len(y), weight, squares, sizes, offset, spread, 0.0]), least, most

@@ -54,19 +54,21 @@ class Penalties:
         penalty = self.penalty(estimator.l1_ratio or 0.0, quadratic.scaling)
         return PathSolver(quadratic, penalty, self.free)
 
-    def alpha_range(
-        self, estimator: Estimator, quadratic: Quadratic, n_rows: int
+    def lasso_range(self, top: float, n_rows: int) -> tuple[float, float]:
+        """Where a default grid starts and ends, given the alpha that empties the model."""
+        top = top or 1.0
+        return top, top * (1e-3 if n_rows > len(self.factors) else 1e-2)
+
+    def ridge_range(
+        self, scaling: Scaling, n_rows: int, curvature: float = 1.0
     ) -> tuple[float, float]:
-        """Where a default grid starts and ends, given the loss's quadratic at the empty model."""
-        solver, d = self.solver(estimator, quadratic), quadratic.n_terms
-        if estimator.l1_ratio:
-            top = solver.largest_alpha() or 1.0
-            return top, top * (1e-3 if n_rows > d else 1e-2)
-        # Ridge has no alpha that empties the model. These run from shrinking every term a
-        # thousandfold to leaving each all but untouched.
-        l2 = solver.penalty.l2[(quadratic.scaling.inverse_scale[:-1] > 0) & (self.factors > 0)]
-        l2 = l2 if len(l2) else np.ones(1)
-        return 1e3 * max(1, d / n_rows) / l2.min(), 1e-4 / l2.max()
+        """No alpha empties the model.
+
+        These run from shrinking a thousandfold to all but not at all.
+        """
+        l2 = self.penalty(0.0, scaling).l2[(scaling.inverse_scale[:-1] > 0) & (self.factors > 0)]
+        l2 = (l2 if len(l2) else np.ones(1)) / curvature
+        return 1e3 * max(1, len(self.factors) / n_rows) / l2.min(), 1e-4 / l2.max()
 
     def penalty(self, l1_ratio: float, scaling: Scaling) -> Penalty:
         if not self.standardize:
@@ -92,12 +94,16 @@ def _signed_terms(spec: FitSpec, columns: Columns, encoder: Encoder) -> dict[int
     plain = {columns.numbers[column]: term for term, column in enumerate(encoder.plain.tolist())}
     monomials = encoder.powers.monomials if encoder.powers else []
     powered = {columns.numbers[column] for monomial in monomials for column in monomial}
+    shaped = {each.column for each in encoder.maps}.union(
+        *((each.first, each.second) for each in encoder.crosses)
+    )
+    powered |= {name for at, name in enumerate(columns.numbers) if at in shaped}
     for name in spec.signs:
         if name in powered or (name not in plain and encoder.n_terms):
             raise InvalidError(
                 "invalid_option",
                 f"`signs` needs a column with one coefficient, but {shown(name)} is a category, "
-                "or has powers or a feature map.",
+                "or has powers, interactions or a feature map.",
                 column=name,
             )
     return {

@@ -1,5 +1,6 @@
 """Solved coefficients in the forms that apply to rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,12 @@ from service.arrays import Floats, Ints, Mask
 from service.columns.levels import level_effects
 from service.features.encoder import Encoder
 from service.regression.estimation.design import Design
+from service.solver.families import Family
 from service.solver.penalty import Path
 from service.solver.quadratic import Scaling
 from service.solver.rows import Rows
+
+_TILE_CELLS = 1 << 18
 
 
 @dataclass(slots=True)
@@ -20,13 +24,20 @@ class PathPredictor:
     terms: Ints
     slopes: Floats  # (fits, len(terms))
     scaling: Scaling
+    # (fits,): the linear predictor at the centre, where that is not the mean of y.
+    own_intercepts: Floats | None
 
     @classmethod
     def of(cls, path: Path, scaling: Scaling, design: Design) -> "PathPredictor":
         """A level that the training rows lack gets the effect that prediction would give it."""
         encoder = design.encoder
         if not encoder.level_counts or (shares := scaling.mean[:-1])[encoder.n_dense :].all():
-            return cls(path.terms, path.coefficients * scaling.inverse_scale[path.terms], scaling)
+            return cls(
+                path.terms,
+                path.coefficients * scaling.inverse_scale[path.terms],
+                scaling,
+                path.intercepts,
+            )
         terms = np.union1d(path.terms, np.arange(encoder.n_dense, encoder.n_terms))
         slopes = path.on(terms) * scaling.inverse_scale[terms]
         first = len(terms) - encoder.n_terms
@@ -34,9 +45,27 @@ class PathPredictor:
             own = slopes[:, first + span.start : first + span.stop]
             codes = design.columns.codes_among(name, shares[span] != 0)
             own[:] = level_effects(own, shares[span], codes)
-        return cls(terms, slopes, scaling)
+        return cls(terms, slopes, scaling, path.intercepts)
 
-    def offsets(self, rows: Rows) -> Floats:
+    @property
+    def intercepts(self) -> Floats:
+        own = self.own_intercepts
+        return np.full(len(self.slopes), self.scaling.centre[-1]) if own is None else own
+
+    def at_centre(self, slopes: Floats) -> float:
+        """The first fit's intercept, given its slope on every term."""
+        own = self.own_intercepts
+        return self.scaling.baseline(slopes) if own is None else float(own[0])
+
+    def tiles(self, rows: Rows) -> Iterator[Rows]:
+        return rows.tiles(max(64, _TILE_CELLS // (len(self.terms) + 4 * len(self.slopes))))
+
+    def linear(self, rows: Rows) -> Floats:
+        """The linear predictors, of shape (rows, fits)."""
+        eta = self.deviations(rows) + self.intercepts
+        return eta if rows.offsets is None else eta + rows.offsets[:, None]
+
+    def deviations(self, rows: Rows) -> Floats:
         """Each fit's linear predictor less its value at the centre, of shape (rows, fits)."""
         scaling = self.scaling
         if not scaling.intercept:
@@ -53,28 +82,35 @@ class LinearPredictor:
     constant: float
     centre: Floats  # (terms + 1,), with the target's last
     slopes: Floats  # (terms,)
+    family: Family
+    # For a log target, what turns the fit of log y into the log of y's mean.
+    log_factor: float = 0.0
 
     @classmethod
-    def of(cls, fit: PathPredictor, n_dense: int) -> "LinearPredictor":
+    def of(cls, fit: PathPredictor, n_dense: int, family: Family) -> "LinearPredictor":
         scaling = fit.scaling
         centre, slopes = scaling.centre, np.zeros(len(scaling.origin) - 1)
         slopes[fit.terms] = fit.slopes[0]
         of_levels = float(centre[n_dense:-1] @ slopes[n_dense:])
-        return cls(scaling.baseline(slopes) - of_levels, centre, slopes)
+        return cls(fit.at_centre(slopes) - of_levels, centre, slopes, family)
 
-    def predict(self, rows: Rows) -> Floats:
-        return rows.combine(self.constant, self.centre, self.slopes)
+    def linear(self, rows: Rows) -> Floats:
+        eta = rows.combine(self.constant, self.centre, self.slopes)
+        return eta if rows.offsets is None else eta + rows.offsets
+
+    def linked(self, rows: Rows) -> Floats:
+        """The predictions on the link's scale."""
+        eta = self.linear(rows)
+        return self.family.bounded(eta + self.log_factor if self.log_factor else eta)
+
+    def means(self, rows: Rows) -> Floats:
+        return self.family.mean(self.linked(rows))
 
 
 def seen_terms(encoder: Encoder, scaling: Scaling) -> Mask:
     """Every term but the levels and gaps that occur only outside the training rows."""
     seen: Mask = scaling.mean[:-1] != 0
     seen[: encoder.n_dense - len(encoder.gaps)] = True
+    if encoder.crosses:
+        seen[encoder.cross_span] = seen[encoder.cross_factors].all(axis=1)
     return seen
-
-
-def reference_terms(encoder: Encoder, scaling: Scaling) -> list[int]:
-    """The level of each category that a fit with no penalty measures the others against."""
-    # With no intercept, the first category's levels stand in for it.
-    spans = encoder.level_spans if scaling.intercept else encoder.level_spans[1:]
-    return [span.start + int((scaling.mean[span] > 0).argmax()) for span in spans]

@@ -1,6 +1,7 @@
 """Every check, in the order that its findings are shown."""
 
 from service.model.model import Finding
+from service.regression.findings.family import about_family, separation
 from service.regression.findings.fitted import Fitted
 from service.regression.findings.grid import about_grid
 from service.regression.findings.leak import leak
@@ -13,13 +14,19 @@ from service.regression.selection.choice import CrossValidation
 
 
 def of_fit(fitted: Fitted, n_terms: int, cv: CrossValidation | None) -> list[Finding]:
-    r2 = fitted.train.r2
+    r2 = fitted.explained
     # Each of these would also set off those after it, so only the first is reported.
     main = (
-        None if r2 is None else leak(fitted, r2) or overfitting(fitted) or underfitting(fitted, r2)
+        None
+        if r2 is None
+        else leak(fitted, r2)
+        or separation(fitted)
+        or overfitting(fitted)
+        or underfitting(fitted, r2)
     )
     return [
         *([main] if main else []),
+        *about_family(fitted),
         *suspect_values(fitted.design.data, fitted.estimate.scores),
         *about_terms(fitted, n_terms),
         *(about_grid(cv) if cv else ()),

@@ -8,9 +8,11 @@ from service.regression.selection.curves import ends_too_soon
 
 
 def about_grid(cv: CrossValidation) -> Iterator[Finding]:
-    curve = cv.chosen.curve
-    if ends_too_soon(curve, cv.search, cv.chosen.fitter.null_loss):
-        end, way = ("smallest", "smaller") if curve.mean_loss.argmin() else ("largest", "larger")
+    curve, fitter = cv.chosen.curve, cv.chosen.fitter
+    if ends_too_soon(curve, cv.search, fitter.resolution * fitter.null_loss):
+        end, way = (
+            ("smallest", "smaller") if curve.deviance.mean.argmin() else ("largest", "larger")
+        )
         yield Finding(
             "alpha_at_grid_edge",
             f"The best alpha is the {end} that was tried, so a {way} one may be better. Add "

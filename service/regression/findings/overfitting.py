@@ -17,12 +17,12 @@ def overfitting(fitted: Fitted) -> Finding | None:
     else:
         # Generalized cross-validation, for want of held-out rows.
         left = 1 - fitted.estimate.model_freedom / n
-        error = train.mse / left**2 if left > 0.5 / n else np.inf
+        error = train.mean_deviance / left**2 if left > 0.5 / n else np.inf
         ratio, source = 2.5, "On new rows the error is estimated at"
-    if error <= ratio * train.mse or error - train.mse <= 0.01 * null_loss:
+    if error <= ratio * train.mean_deviance or error - train.mean_deviance <= 0.01 * null_loss:
         return None
     roles = (
-        f"{source} {error:.3g}, against {train.mse:.3g} on the training rows"
+        f"{source} {error:.3g}, against {train.mean_deviance:.3g} on the training rows"
         if np.isfinite(error)
         else "The model has as many free terms as rows, so it can fit any target"
     )

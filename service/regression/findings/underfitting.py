@@ -9,6 +9,7 @@ from service.arrays import Floats
 from service.model.model import Finding
 from service.regression.findings.fitted import PATTERN_ROWS, Fitted, naming
 from service.runtime.kernels import MATRIX, VECTOR, kernel
+from service.solver.families import Gaussian
 
 # Curves are sought along this many columns, and products among this many.
 _COLUMNS, _CROSSED = 40, 5
@@ -17,16 +18,19 @@ _BINS = 8
 
 def underfitting(fitted: Fitted, r2: float) -> Finding | None:
     remedy = "Add richer features (`degree`, `interactions`, `feature_maps`, or new columns)"
-    if r2 < 0.1:
+    # Where the family fixes the noise, much of the deviance is beyond any model.
+    is_noisy = not isinstance(fitted.family, Gaussian)
+    if r2 < (0.01 if is_noisy else 0.1):
         weaker = " or weaken the penalty" if fitted.alpha_was_given else ""
         return Finding(
             "underfitting",
-            f"The model explains only {max(r2, 0):.0%} of the target's variance, even on its "
+            f"The model explains only {max(r2, 0):.0%} of the target's variation, even on its "
             f"training rows. More rows will not help. {remedy}{weaker}.",
         )
-    rows, residuals = fitted.rows[:PATTERN_ROWS], fitted.residuals[:PATTERN_ROWS]
+    rows = fitted.rows[:PATTERN_ROWS]
     if r2 > 0.99 or len(rows) < 16:
         return None
+    eta, residuals, weights = fitted.working(rows)
     encoder, columns = fitted.design.encoder, fitted.design.columns
     terms = np.sort(
         np.argsort(-np.abs(fitted.standardized[: len(encoder.plain)]), kind="stable")[:_COLUMNS]
@@ -34,8 +38,8 @@ def underfitting(fitted: Fitted, r2: float) -> Finding | None:
     x = rows.dense(terms, fitted.fitter.scaling.mean).T
     leading = np.argsort(-np.abs(fitted.standardized[terms]), kind="stable")[:_CROSSED].tolist()
     pairs = list(combinations(leading, 2))
-    probes = np.array([*x, *(x[a] * x[b] for a, b in pairs), rows.y - residuals])
-    straight, curved, extra = _patterns(probes, residuals, rows.weights)
+    probes = np.array([*x, *(x[a] * x[b] for a, b in pairs), eta])
+    straight, curved, extra = _patterns(probes, residuals, weights)
     # A product is itself the missing term, so what counts there is the line.
     curved[len(x) : -1], extra[len(x) : -1] = straight[len(x) : -1], 1
     if (
@@ -49,11 +53,12 @@ def underfitting(fitted: Fitted, r2: float) -> Finding | None:
             "error. Lower alpha, or leave it out so that cross-validation chooses it.",
         )
     # Uneven weights leave fewer rows that count.
-    left = np.maximum(rows.weights.sum() ** 2 / (rows.weights @ rows.weights) - extra - 2, 1)
+    shares = rows.weights / rows.weights.sum()
+    left = np.maximum(1 / (shares @ shares) - extra - 2, 1)
     ratio = curved / np.maximum(extra, 1) / (np.maximum(1 - curved, 1e-12) / left)
     real = (
         (extra > 0)
-        & (curved > 0.15)
+        & (curved > (0.05 if is_noisy else 0.15))
         & (fdtrc(np.maximum(extra, 1), left, ratio) < 1e-4 / len(probes))
     )
     if not real.any():

@@ -33,18 +33,22 @@ class Choice:
 
     @property
     def mean_loss(self) -> float:
-        return float(self.curve.mean_loss[self.step])
+        return float(self.curve.deviance.mean[self.step])
 
     @property
     def se_loss(self) -> float:
-        return float(self.curve.se_loss[self.step])
+        return float(self.curve.deviance.se[self.step])
 
-    def residuals(self) -> tuple[Floats, Floats]:
-        """The held-out residuals of the subsample's rows, and their weights."""
+    def held_out(self) -> tuple[Floats, Floats, Floats]:
+        """The subsample's held-out predictions, with their targets and weights."""
         data = self.fitter.data
         rows = data.subsample.index(FoldRange(data.test_folds[0], data.test_folds[-1] + 1))
         residuals = np.concatenate([block[:, self.step] for block in self.curve.residuals])
-        return residuals, data.subsample.weights[rows]
+        return (
+            data.subsample.y[rows] - residuals,
+            data.subsample.y[rows],
+            data.subsample.weights[rows],
+        )
 
 
 @dataclass
@@ -68,7 +72,9 @@ def cross_validate(data: TrainingData, search: Search) -> CrossValidation:
     for at, (degree, fitter) in enumerate(zip(search.degrees, fitters, strict=True)):
         with stage(at / len(fitters), (at + 1) / len(fitters)):
             curves = trace_curves(fitter, search)
-        lowest += [Choice(fitter, degree, each, int(each.mean_loss.argmin())) for each in curves]
+        lowest += [
+            Choice(fitter, degree, each, int(each.deviance.mean.argmin())) for each in curves
+        ]
     # Losses as small as rounding are ties, which go to the lowest degree.
     floor = 1e-24 * fitters[0].null_loss
     best = min(lowest, key=lambda choice: (max(choice.mean_loss, floor), choice.degree))
@@ -86,4 +92,4 @@ def _one_se(lowest: list[Choice], best: Choice) -> Choice:
             choice.mean_loss,
         ),
     )
-    return replace(simplest, step=int((simplest.curve.mean_loss <= ceiling).argmax()))
+    return replace(simplest, step=int((simplest.curve.deviance.mean <= ceiling).argmax()))

@@ -13,7 +13,7 @@ from service.runtime.work import stage
 
 def trace_curves(fitter: Fitter, search: Search) -> list[Curve]:
     with stage(0, 0.4):
-        null_loss = fitter.null_loss
+        least_gain = fitter.resolution * fitter.null_loss
     if len(fitter.data.test_folds) < 2:
         raise InvalidError("too_few_rows", "The training rows fall in fewer than 2 folds.")
     pending = {each: _first_grid(fitter, each, search) for each in search.estimators}
@@ -22,9 +22,10 @@ def trace_curves(fitter: Fitter, search: Search) -> list[Curve]:
     while search.alphas is None:
         further = {
             each: grids.extension(
-                curves[each].alphas, curves[each].mean_loss, search.n_alphas, null_loss
+                curves[each].alphas, curves[each].deviance.mean, search.n_alphas, least_gain
             )
             for each in pending
+            if each in curves
         }
         pending = {each: alphas for each, alphas in further.items() if alphas is not None}
         if not pending:
@@ -35,16 +36,16 @@ def trace_curves(fitter: Fitter, search: Search) -> list[Curve]:
             break  # Nobody asked for these alphas, so the grid ends where it is still exact.
         for estimator, curve in extended.items():
             curves[estimator] = curves[estimator].joined(curve)
-    if not all(np.isfinite(curve.mean_loss).all() for curve in curves.values()):
+    if not all(np.isfinite(curve.deviance.mean).all() for curve in curves.values()):
         raise overflow()
     return list(curves.values())
 
 
-def ends_too_soon(curve: Curve, search: Search, null_loss: float) -> bool:
+def ends_too_soon(curve: Curve, search: Search, least_gain: float) -> bool:
     """Whether the best alpha is at an edge of the grid with the loss still falling."""
     window = max(1, search.n_alphas // 3) if search.alphas is None else None
-    is_penalized = curve.alphas[curve.mean_loss.argmin()] > 0
-    return bool(is_penalized and grids.is_open(curve.mean_loss, null_loss, window))
+    is_penalized = curve.alphas[curve.deviance.mean.argmin()] > 0
+    return bool(is_penalized and grids.is_open(curve.deviance.mean, least_gain, window))
 
 
 def _first_grid(fitter: Fitter, estimator: Estimator, search: Search) -> Floats:

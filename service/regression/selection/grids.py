@@ -21,25 +21,25 @@ def descending(alphas: Sequence[float]) -> Floats:
 
 
 def extension(
-    alphas: Floats, mean_loss: Floats, base_count: int, null_loss: float
+    alphas: Floats, mean_loss: Floats, base_count: int, least_gain: float
 ) -> Floats | None:
     """Further alphas, descending, beyond the edge where the best one lies."""
     count = max(1, base_count // 3)
     if len(alphas) >= base_count + _MAX_EXTENSIONS * count:
         return None
-    if not is_open(mean_loss, null_loss, count if len(alphas) > base_count else None):
+    if not is_open(mean_loss, least_gain, count if len(alphas) > base_count else None):
         return None
     steps = max(alphas[1] / alphas[0], 1e-3) ** np.arange(1, count + 1)
     further: Floats = alphas[-1] * steps if mean_loss.argmin() else alphas[0] / steps[::-1]
     return further if further[-1] > 1e-290 and further[0] < 1e290 else None
 
 
-def is_open(mean_loss: Floats, null_loss: float, window: int | None) -> bool:
+def is_open(mean_loss: Floats, least_gain: float, window: int | None) -> bool:
     """Whether the best lies at an edge and, over the last `window` steps, was still improving."""
     best = int(mean_loss.argmin())
-    if 0 < best < len(mean_loss) - 1 or len(mean_loss) < 2 or null_loss == 0:
+    if 0 < best < len(mean_loss) - 1 or len(mean_loss) < 2 or least_gain == 0:
         return False
     if window is None:
         return True
     gain = mean_loss[best - window if best else window] - mean_loss[best]
-    return bool(gain > _FLAT * mean_loss[best] + 1e-12 * null_loss)
+    return bool(gain > _FLAT * mean_loss[best] + least_gain)

@@ -23,6 +23,7 @@ def _bind(library: str, name: str, n_arguments: int) -> Any:
 
 
 _dsyrk = _bind("blas", "dsyrk", 10)
+_dgemm = _bind("blas", "dgemm", 13)
 _dtrsm = _bind("blas", "dtrsm", 11)
 _dpotrf = _bind("lapack", "dpotrf", 5)
 _dtrtri = _bind("lapack", "dtrtri", 6)
@@ -50,6 +51,21 @@ def add_products(rows: Floats, count: int, lower: Floats) -> None:
         _ref(_UPPER), _ref(_PLAIN), size, _ref(np.int32(count)),
         one, rows.ctypes, size, one, lower.ctypes, size,
     )  # fmt: skip
+
+
+@shared
+def add_product(
+    left: Floats, right: Floats, transposed: bool, depth: int, out: Floats, first: int, width: int
+) -> None:
+    """Add left[:, :depth]·right, or ·rightᵀ, to `width` columns of `out` from `first`."""
+    if depth and width:
+        _dgemm(
+            _ref(_TRANSPOSED if transposed else _PLAIN), _ref(_PLAIN),
+            _ref(np.int32(width)), _ref(np.int32(len(out))), _ref(np.int32(depth)), _ref(1.0),
+            right.ctypes, _ref(np.int32(right.shape[1])),
+            left.ctypes, _ref(np.int32(left.shape[1])),
+            _ref(1.0), out[0, first:].ctypes, _ref(np.int32(out.shape[1])),
+        )  # fmt: skip
 
 
 @shared

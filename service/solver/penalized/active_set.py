@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.arrays import Floats, Ints
-from service.runtime.kernels import FLOAT, MATRIX, OUT_MATRIX, VECTOR, kernel
+from service.runtime.kernels import BOOL, FLOAT, MATRIX, OUT_MATRIX, VECTOR, kernel
 from service.runtime.work import checkpoint
 from service.solver.linalg import blas, cholesky
 from service.solver.penalty import ROUNDING, TOLERANCE, Path, Penalty, not_converged, violation
@@ -46,17 +46,22 @@ class _State(NamedTuple):
 def active_set_path(
     gram: Floats, xty: Floats, penalty: Penalty, alphas: Floats, start: Floats, y_scale: float
 ) -> Path:
-    size = len(xty)
-    coefficients, lower = np.empty((len(alphas), size)), np.empty((size, size))
-    residuals = np.empty(len(alphas))
+    """`xty` and `start` are (terms,).
+
+    Or each alpha has a quadratic of its own: a row of `start`, with the gradient there in `xty`.
+    """
+    size, has_own = len(gram), xty.ndim == 2
+    coefficients = start.copy() if has_own else np.empty((len(alphas), size))
+    lower, residuals = np.empty((size, size)), np.empty(len(alphas))
     # A kernel cannot be stopped, so a long path is taken in stretches.
     stretch = max(10, _STRETCH_WORK // (1 + size**3))
     for first in range(0, len(alphas), stretch):
         checkpoint()
         steps = slice(first, first + stretch)
+        begin = start[first].copy() if has_own else coefficients[first - 1] if first else start
         residuals[steps], solved = _descend(
-            gram, xty, penalty.l1, penalty.l2, penalty.signs, penalty.kkt_scale,
-            alphas[steps], coefficients[first - 1] if first else start, y_scale, lower,
+            gram, xty[steps] if has_own else xty[None], has_own, penalty.l1, penalty.l2,
+            penalty.signs, penalty.kkt_scale, alphas[steps], begin, y_scale, lower,
             coefficients[steps],
         )  # fmt: skip
         if solved < len(alphas[steps]):
@@ -89,6 +94,15 @@ def _refactor(state: _State, size: int, alpha: float) -> int:
     cholesky.forward(lower, 0, size, state.solved[0])
     cholesky.forward(lower, 0, size, state.solved[1])
     return size
+
+
+@kernel(lean=True)
+def _replace_xty(state: _State, size: int, xty: Floats) -> None:
+    for j in range(len(xty)):
+        state.xty[j] = xty[j]
+    for i in range(size):
+        state.solved[0, i] = xty[state.active[i]]
+    cholesky.forward(state.lower, 0, size, state.solved[0])
 
 
 @kernel(lean=True)
@@ -255,17 +269,34 @@ def _entrants(
 
 
 @kernel(
-    MATRIX, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR, FLOAT, OUT_MATRIX, OUT_MATRIX
+    MATRIX,
+    MATRIX,
+    BOOL,
+    VECTOR,
+    VECTOR,
+    VECTOR,
+    VECTOR,
+    VECTOR,
+    VECTOR,
+    FLOAT,
+    OUT_MATRIX,
+    OUT_MATRIX,
 )
 def _descend(
-    gram: Floats, xty: Floats, l1: Floats, l2: Floats, allowed_signs: Floats, kkt_scale: Floats,
-    alphas: Floats, start: Floats, y_scale: float, lower: Floats, path: Floats,
+    gram: Floats, given: Floats, has_own: bool, l1: Floats, l2: Floats, allowed_signs: Floats,
+    kkt_scale: Floats, alphas: Floats, start: Floats, y_scale: float, lower: Floats, path: Floats,
 ) -> tuple[Floats, int]:  # fmt: skip
-    """Fill `path`; return each alpha's worst violation, and how many alphas were solved."""
-    d = len(xty)
+    """Fill `path`; return each alpha's worst violation, and how many alphas were solved.
+
+    Where each alpha has its own quadratic, `path` comes holding the points of the `given`
+    gradients.
+    """
+    d, xty = len(gram), given.copy()
+    if has_own:
+        blas.add_product(path, gram, False, d, xty, 0, d)
     state = _State(
-        gram, xty, l1, l2, allowed_signs, start.copy(), np.empty(d, np.int64), np.sign(start),
-        lower, np.empty((2, d)), np.empty((3, d)),
+        gram, xty[0].copy(), l1, l2, allowed_signs, start.copy(), np.empty(d, np.int64),
+        np.sign(start), lower, np.empty((2, d)), np.empty((3, d)),
     )  # fmt: skip
     size = 0
     for j in range(d):
@@ -277,14 +308,26 @@ def _descend(
     has_ridge, factored_at, extra = l2.any(), 0.0, 0
     for step in range(len(alphas)):
         alpha = alphas[step]
+        is_new = step > 0 and has_own
+        if is_new:
+            _replace_xty(state, size, xty[step])
         # The ridge part changes with alpha. A large factor is cheaper to correct for a while.
-        is_outdated = size < 150 or extra > size // 40 or alpha < 0.5 * factored_at
+        is_outdated = (
+            size < 150 or extra > size // 40 or not 0.5 * factored_at <= alpha <= factored_at
+        )
         if step == 0 or (has_ridge and is_outdated):
             size = _refactor(state, size, alpha)
         if step == 0 or not has_ridge or is_outdated:
             factored_at = alpha
         extra = 0
-        if step >= 2 and alphas[step - 2] > alphas[step - 1]:
+        if is_new:
+            count = 0
+            for j in range(d):
+                if path[step, j] != 0 and state.signs[j] == 0:
+                    earlier[j], found[count] = path[step, j], j
+                    count += 1
+            size = _admit(state, size, factored_at, found[:count], earlier, False)
+        elif step >= 2 and alphas[step - 2] > alphas[step - 1]:
             # Between events the gradient is linear in alpha, which foretells most entries.
             ahead = (alphas[step - 1] - alpha) / (alphas[step - 2] - alphas[step - 1])
             for j in range(d):

@@ -29,7 +29,7 @@ def working_set_path(quadratic: Quadratic, penalty: Penalty, alphas: Floats, sta
     gradient = quadratic.gradients(support, start[support][None])[0]
     # The alpha that the start solves, at least nearly.
     reached = max(largest_alpha(penalty, gradient, start == 0), alphas[0])
-    steps, wanted = _bridged(alphas, reached)
+    steps, wanted = bridged(alphas, reached)
     reached = reached or 1.0
     trend = np.zeros_like(gradient)
     block = _Block(quadratic)
@@ -40,7 +40,7 @@ def working_set_path(quadratic: Quadratic, penalty: Penalty, alphas: Floats, sta
         ahead = steps[done : done + max(1, int((steps[done:] >= _STRIDE * steps[done]).sum()))]
         expected = gradient + trend * (ahead[-1] - reached)
         pull = np.maximum(penalty.pull(expected), penalty.pull(gradient) * ahead[-1] / reached)
-        terms = _choose(pull, ahead[-1] * penalty.l1, coefficients != 0, overlooked)
+        terms = choose(pull, ahead[-1] * penalty.l1, coefficients != 0, overlooked)
         path = block.solve(terms, penalty, ahead, coefficients[terms])
         gradients = quadratic.gradients(path.terms, path.coefficients)
         path.kkt_residuals, excess = penalty.violations(
@@ -73,7 +73,14 @@ def largest_alpha(penalty: Penalty, gradient: Floats, among: np.ndarray | bool =
     return float(np.max(penalty.pull(gradient)[held] / penalty.l1[held], initial=0.0))
 
 
-def _bridged(alphas: Floats, reached: float) -> tuple[Floats, Ints]:
+def check_in_play(n_terms: int) -> None:
+    if n_terms > MAX_SQUARE:
+        raise TooLargeError(
+            "too_many_terms", f"More than {MAX_SQUARE:,} terms are in play. Use a larger alpha."
+        )
+
+
+def bridged(alphas: Floats, reached: float) -> tuple[Floats, Ints]:
     """The alphas with steps added across large gaps, and the given ones' positions among them."""
     steps: list[float] = []
     wanted = []
@@ -87,10 +94,10 @@ def _bridged(alphas: Floats, reached: float) -> tuple[Floats, Ints]:
     return np.array(steps), np.array(wanted)
 
 
-def _choose(pull: Floats, l1: Floats, active: np.ndarray, kept: np.ndarray) -> Ints:
+def choose(pull: Floats, l1: Floats, active: np.ndarray, kept: np.ndarray, room: int = 128) -> Ints:
     chosen = active | kept
     candidates = np.flatnonzero((pull > _NEAR * l1) & ~chosen)
-    room = 128 + int(chosen.sum()) // 2
+    room += int(chosen.sum()) // 2
     if len(candidates) > room:
         strength = pull[candidates] / np.maximum(l1[candidates], 1e-150)
         candidates = candidates[np.argpartition(strength, -room)[-room:]]
@@ -124,10 +131,7 @@ class _Block:
         return path.trimmed()
 
     def _gram_of(self, terms: Ints) -> Floats:
-        if len(terms) > MAX_SQUARE:
-            raise TooLargeError(
-                "too_many_terms", f"More than {MAX_SQUARE:,} terms are in play. Use a larger alpha."
-            )
+        check_in_play(len(terms))
         known = np.isin(terms, self.terms, assume_unique=True, kind="table")
         if isinstance(self.quadratic, RowsQuadratic) and known.sum() > 0.7 * len(terms):
             old = np.minimum(np.searchsorted(self.terms, terms), len(self.terms) - 1)

@@ -14,15 +14,14 @@ from service.solver.rows import Rows
 
 # An error from moments that is this small beside the sums behind it has lost too many digits.
 _CANCELLED = 1e-6
-_TILE_CELLS = 1 << 19
 
 
 def residuals_of(fits: PathPredictor, rows: Rows) -> Floats:
     """Of shape (rows, fits)."""
-    scaling, offsets = fits.scaling, fits.offsets(rows)
+    scaling, deviations = fits.scaling, fits.deviations(rows)
     y = (rows.y - scaling.origin[-1]) - scaling.shift[-1] if scaling.intercept else rows.y
-    np.subtract(y[:, None], offsets, out=offsets)
-    return offsets
+    np.subtract(y[:, None], deviations, out=deviations)
+    return deviations
 
 
 def squared_errors(
@@ -35,7 +34,7 @@ def squared_errors(
 
 def _from_rows(fits: PathPredictor, rows: Rows) -> Floats:
     total = np.zeros(len(fits.slopes))
-    for tile in rows.tiles(max(64, _TILE_CELLS // (len(fits.terms) + len(fits.slopes)))):
+    for tile in fits.tiles(rows):
         total += tile.weights @ residuals_of(fits, tile) ** 2
     return total
 

@@ -7,25 +7,19 @@ import numpy as np
 
 from service.arrays import Floats
 from service.limits import check_refits
-from service.regression.estimation.fitter import Curve, Estimate, Fitter
+from service.regression.estimation.estimate import Estimate
+from service.regression.estimation.fitter import Curve, Fitter, Losses
 from service.regression.estimation.fold_designs import FoldDesigns
+from service.regression.estimation.fold_solver import FoldSolver
 from service.regression.estimation.gaussian.errors import residuals_of, squared_errors
-from service.regression.estimation.gaussian.estimate import (
-    least_squares_estimate,
-    penalized_estimate,
-)
-from service.regression.estimation.gaussian.fold_solver import FoldSolver
+from service.regression.estimation.gaussian.estimate import estimate
 from service.regression.estimation.gaussian.leave_one_out import shortcut_residuals
-from service.regression.estimation.gaussian.quadratics import choose_quadratics
-from service.regression.estimation.penalties import Penalties
 from service.regression.estimation.predictors import LinearPredictor
 from service.regression.spec import Estimator
-from service.runtime.caching import cached_property
 from service.runtime.threads import parallel_map
 from service.runtime.work import checkpoint, claim_memory
-from service.solver.moments import Moments
+from service.solver.families import GAUSSIAN
 from service.solver.penalty import Path
-from service.solver.quadratic import Scaling
 from service.solver.rows import Rows
 
 # Σ w·residual² by alpha, and the residuals of the subsample's rows by alpha.
@@ -35,50 +29,35 @@ _FoldScore = tuple[Floats, Floats]
 class GaussianFitter(Fitter):
     def __init__(self, designs: FoldDesigns) -> None:
         super().__init__(designs)
-        self._quadratics = choose_quadratics(designs)
         # By estimator and held-out fold, where the path ended. An extension starts from there.
         self._ends: dict[tuple[Estimator, int | None], tuple[float, Path]] = {}
-
-    @cached_property
-    def _all_rows(self) -> tuple[FoldSolver, Moments | None]:
-        quadratic, moments = self._quadratics.of_all()
-        penalties = Penalties.of(self.design, quadratic.scaling.weight)
-        return FoldSolver(self.design, quadratic, penalties), moments
-
-    @property
-    def _full(self) -> FoldSolver:
-        return self._all_rows[0]
-
-    @property
-    def scaling(self) -> Scaling:
-        return self._full.scaling
 
     @property
     def null_loss(self) -> float:
         return float(self.scaling.scale[-1] ** 2)
 
     def alpha_range(self, estimator: Estimator) -> tuple[float, float]:
-        full = self._full
-        return full.penalties.alpha_range(estimator, full.quadratic, self.data.splits.n_train)
+        return self.full.alpha_range(estimator)
 
     def path(self, estimator: Estimator, alphas: Floats) -> Path:
-        return self._full.path(estimator, alphas)
+        return self.full.path(estimator, alphas)
 
-    def residuals(self, path: Path, rows: Rows) -> Floats:
-        fits = self._full.predictor(path)
+    def errors(self, path: Path, rows: Rows) -> tuple[Floats, Floats]:
+        fits = self.full.predictor(path)
         if len(fits.slopes) > 1:
-            return residuals_of(fits, rows)
-        return (rows.y - LinearPredictor.of(fits, self.design.encoder.n_dense).predict(rows))[
-            :, None
-        ]
+            residuals = residuals_of(fits, rows)
+        else:
+            fit = LinearPredictor.of(fits, self.design.encoder.n_dense, GAUSSIAN)
+            residuals = (rows.target - fit.linear(rows))[:, None]
+        return residuals, residuals**2
 
-    def estimate(self, path: Path, alpha: float) -> Estimate:
-        return (penalized_estimate if alpha else least_squares_estimate)(self._full, path)
+    def estimate(self, estimator: Estimator, alpha: float, path: Path) -> Estimate:
+        return estimate(self.full, alpha, path)
 
     def score_folds(self, grids: Mapping[Estimator, Floats]) -> dict[Estimator, Curve]:
         data, d = self.data, self.design.encoder.n_terms
         claim_memory(8 * sum(map(len, grids.values())) * (3 * len(data.subsample.order) + 8 * d))
-        shortcuts = {each: shortcut_residuals(self._full, each, grids[each]) for each in grids}
+        shortcuts = {each: shortcut_residuals(self.full, each, grids[each]) for each in grids}
         refits = _refits(shortcuts, data.test_folds)
         fitted: dict[Estimator, tuple[Path, Floats]] = {}
         scores: dict[int, dict[Estimator, _FoldScore]] = {}
@@ -102,9 +81,9 @@ class GaussianFitter(Fitter):
                 for fold, (_, refitted) in own.items():
                     residuals[fold] = refitted[0]
                 errors, blocks = weights[:, None] * residuals**2, [residuals]
-            curves[estimator] = Curve(
-                estimator, alphas, *fitted[estimator], errors, weights, blocks
-            )
+            path, train = fitted[estimator]
+            losses = Losses(train, errors, weights)
+            curves[estimator] = Curve(estimator, alphas, path, losses, losses, blocks)
         return curves
 
     def _on_all_rows(self, estimator: Estimator, alphas: Floats) -> tuple[Path, Floats]:
@@ -114,10 +93,8 @@ class GaussianFitter(Fitter):
         return path, errors / full.scaling.weight
 
     def _on_fold(self, fold: int, grids: Mapping[Estimator, Floats]) -> dict[Estimator, _FoldScore]:
-        training, test = self.data.splits.split(fold)
-        design = self.designs.trained_on(training)
-        quadratic, held = self._quadratics.of_fold(design, test)
-        solver = FoldSolver(design, quadratic, self._full.penalties)
+        (solver, held), test = self._held_out(fold), self.data.splits.split(fold)[1]
+        design = solver.design
         rows, scores = self.data.subsample.rows_in(test, design.encoder), {}
         for estimator, alphas in grids.items():
             fits = solver.predictor(self._continued(solver, fold, estimator, alphas))

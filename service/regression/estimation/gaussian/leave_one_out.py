@@ -3,7 +3,7 @@
 import numpy as np
 
 from service.arrays import Floats
-from service.regression.estimation.gaussian.fold_solver import FoldSolver
+from service.regression.estimation.fold_solver import FoldSolver
 from service.regression.spec import Estimator
 from service.runtime.threads import parallel_map
 from service.runtime.work import claim_memory

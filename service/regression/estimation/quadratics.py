@@ -11,7 +11,7 @@ from service.limits import MAX_CELLS, MAX_SQUARE
 from service.regression.data.splits import FoldRange
 from service.regression.estimation.design import Design
 from service.regression.estimation.fold_designs import FoldDesigns
-from service.regression.estimation.gaussian.moments import measure, moments_of, pooled
+from service.regression.estimation.moments import measure, moments_of, pooled
 from service.runtime.caching import cached_property
 from service.runtime.threads import CORES
 from service.runtime.work import claim_memory
@@ -80,7 +80,7 @@ class FromRows:
 
     def _of(self, design: Design) -> Quadratic:
         rows = self._batch.rows_in(design.training, design.encoder)
-        return RowsQuadratic.of(rows, design.data.spec.fit_intercept, design.encoder.floors)
+        return RowsQuadratic.of(rows, design.data.spec.fit_intercept, design.floors)
 
 
 class _FromMoments:
@@ -95,7 +95,7 @@ class _FromMoments:
         claim_memory(min(_KEPT_BYTES, size * splits.n_folds) + size * (2 + 6 * at_once))
 
     def _gram(self, design: Design, moments: Moments) -> Quadratic:
-        return GramQuadratic.of(moments, self._data.spec.fit_intercept, design.encoder.floors)
+        return GramQuadratic.of(moments, self._data.spec.fit_intercept, design.floors)
 
     def _measured(self, design: Design, test: FoldRange) -> tuple[Quadratic, Moments]:
         training, held = measure(
@@ -183,7 +183,7 @@ class ByDowndating(BySubtraction):
 
     def of_fold(self, design: Design, test: FoldRange) -> tuple[Quadratic, Moments | None]:
         held = self._data.in_memory.rows_in(test, design.encoder)
-        quadratic = DowndatedQuadratic.of(self._total, held, design.encoder.floors)
+        quadratic = DowndatedQuadratic.of(self._total, held, design.floors)
         return (quadratic, None) if quadratic else super().of_fold(design, test)
 
 

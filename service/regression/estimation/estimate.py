@@ -1,0 +1,98 @@
+"""One point of a path on all training rows, with all that a model needs to know of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from service.arrays import Floats
+from service.features.raw_units import RawUnits
+from service.model.model import Inference
+from service.regression.estimation.driver import run_one
+from service.regression.estimation.fold_solver import FoldSolver
+from service.regression.estimation.inference.standard_errors import standard_errors
+from service.regression.estimation.metrics import Scores, score
+from service.regression.estimation.predictors import LinearPredictor, PathPredictor, seen_terms
+from service.solver.families import LARGEST_EXPONENT, LogGaussian
+from service.solver.least_squares import LeastSquares
+from service.solver.passes import Pass, Passes
+from service.solver.penalty import Path
+from service.solver.refinement import Refined
+from service.solver.rows import Rows
+
+
+@dataclass
+class Estimate:
+    predictor: LinearPredictor
+    # (terms,), on the encoder's terms; zero for any that training did not see.
+    slopes: Floats
+    # The linear predictor at the training means, without offsets.
+    baseline: float
+    # (terms + 1,), in the caller's units, with the intercept last.
+    raw: Floats
+    raw_units: RawUnits
+    kkt_residual: float
+    scores: Scores
+    # How many numbers the fit chose, allowing for what a ridge penalty takes back.
+    model_freedom: float = 0.0
+    # The level of each category that the others are measured against.
+    references: Sequence[int] = ()
+    # Of the terms with no penalty: those that depend on each other, and those with no finite
+    # optimum.
+    dependent: Sequence[int] = ()
+    separated: Sequence[int] = ()
+    inference: Inference | None = None
+
+
+def finish(full: FoldSolver, path: Path, refined: Refined | None = None) -> Estimate:
+    """With a last pass over the rows."""
+    design, scaling, fit = full.design, full.scaling, full.predictor(path)
+    predictor = LinearPredictor.of(fit, design.encoder.n_dense, design.data.family)
+    if isinstance(predictor.family, LogGaussian):
+        predictor.log_factor = float(run_one(design, log_factors(fit))[0])
+    slopes = np.where(seen_terms(design.encoder, scaling), predictor.slopes, 0)
+    at_means, raw_units = float(scaling.mean[:-1] @ slopes), RawUnits(design.encoder)
+    baseline = fit.at_centre(slopes) if scaling.intercept else at_means
+    raw = (
+        raw_units.exactly(refined)
+        if refined
+        else raw_units.apply(np.append(slopes, baseline - at_means))
+    )
+    residual, scores = float(path.kkt_residuals[0]), score(design, predictor)
+    return Estimate(
+        predictor, slopes, baseline, raw, raw_units, residual, scores, references=design.references
+    )
+
+
+def with_inference(
+    full: FoldSolver, found: Estimate, solution: LeastSquares, squared_error: float | None = None
+) -> Estimate:
+    """For a fit with no penalty.
+
+    Least squares may know its Σ w·residual² better than a pass can.
+    """
+    found.model_freedom = solution.factor.shape[1] + 1
+    found.references, found.dependent = full.references, solution.dependent.tolist()
+    if not full.penalties.signs.any():
+        found.inference = standard_errors(
+            full, solution, found.predictor, found.raw_units, found.separated, squared_error
+        )
+    return found
+
+
+def log_factors(fits: PathPredictor) -> Passes[Floats]:
+    """For fits of log y, the log of what makes their predictions sum to the training targets.
+
+    Without it they would predict something like the median, which is too low.
+    """
+    sums = yield Pass(partial(_totals, fits), add)
+    return np.asarray(np.log(sums[0] / sums[1:]))
+
+
+def _totals(fits: PathPredictor, rows: Rows) -> Floats:
+    totals = np.append(rows.weights @ rows.target, np.zeros(len(fits.slopes)))
+    for tile in fits.tiles(rows):
+        totals[1:] += tile.weights @ np.exp(np.minimum(fits.linear(tile), LARGEST_EXPONENT))
+    return totals

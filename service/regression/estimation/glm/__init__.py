@@ -1,0 +1,1 @@
+"""Binomial, Poisson, gamma and Tweedie losses, fitted by Newton steps."""

@@ -1,0 +1,1 @@
+"""Standard errors of a fit with no penalty."""

@@ -1,0 +1,164 @@
+"""Covariances from the rows' own scores: robust (HC3), clustered (CR1) and Newey-West."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from service.arrays import Floats, Ints, Keys
+from service.errors import InvalidError
+from service.features.encoder import Encoder
+from service.limits import MAX_GROUPS
+from service.model.model import Covariance
+from service.regression.data.batch import Batch
+from service.regression.data.histogram import Histogram
+from service.regression.data.splits import FoldRange
+from service.regression.estimation.design import PIECE_CELLS, Design, over_pieces, row_pieces
+from service.regression.estimation.predictors import LinearPredictor
+from service.runtime.work import checkpoint, claim_memory
+from service.solver.quadratic import Scaling
+from service.solver.rows import Rows
+
+# A row with more leverage than this is fitted exactly, so its residual says nothing of its noise.
+_FITTED_EXACTLY = 1 - 1e-8
+
+
+@dataclass
+class Coordinates:
+    """u = constants + (terms − centre)·slopes."""
+
+    constants: Floats  # (rank,)
+    centre: Floats  # (terms + 1,)
+    slopes: Floats  # (terms, rank)
+
+    @classmethod
+    def of(cls, scaling: Scaling, slopes: Floats) -> "Coordinates":
+        """With one more coordinate for the intercept, if there is one."""
+        if not scaling.intercept:
+            return cls(np.zeros(slopes.shape[1]), scaling.centre, slopes)
+        constants = np.append(np.zeros(slopes.shape[1]), 1.0)
+        return cls(constants, scaling.centre, np.hstack([slopes, np.zeros((len(slopes), 1))]))
+
+    def whitened(self, hessian: Floats, least: float) -> "Coordinates":
+        values, vectors = np.linalg.eigh(hessian)
+        real = values > least * values.max(initial=0.0)
+        turn = vectors[:, real] / np.sqrt(values[real])
+        return Coordinates(self.constants @ turn, self.centre, self.slopes @ turn)
+
+    def by_term(self) -> Floats:
+        """(terms + 1, rank): how each coordinate moves the slopes, and then the intercept."""
+        return np.vstack([self.slopes, self.constants - self.centre[:-1] @ self.slopes])
+
+    def of_rows(self, rows: Rows) -> Iterator[tuple[slice, Floats]]:
+        height = max(256, PIECE_CELLS // (4 * len(self.constants) + 4))
+        for start in range(0, len(rows), height):
+            checkpoint()
+            part = slice(start, start + height)
+            yield part, rows[part].times(self.centre, self.slopes) + self.constants
+
+
+@dataclass
+class Spread:
+    # Of the coordinates: a matrix, or a multiple of the identity.
+    covariance: Floats | float
+    # Of the t distribution that tests use.
+    freedom: float
+    lags: int | None = None
+
+    def variances(self, combinations: Floats) -> Floats:
+        spread = np.dot(combinations, self.covariance)
+        return np.asarray(np.maximum(np.einsum("ij,ij->i", spread, combinations), 0))
+
+
+def sandwich(
+    design: Design,
+    kind: Covariance,
+    predictor: LinearPredictor,
+    coordinates: Coordinates,
+    n_rows: float,
+    freedom: float,
+    dispersion: float,
+) -> Spread:
+    data, rank = design.data, len(coordinates.constants)
+    weight = float(data.fold_weights[:-1].sum())
+    if kind == "robust":
+        counts = data.spec.weight_kind == "frequency"
+        work = partial(_robust, predictor, coordinates, weight, counts, dispersion / n_rows)
+        return Spread(design.reduce(design.training, work, add), freedom)
+    n_units = data.splits.n_training_units
+    if n_units < 2:
+        units = "groups" if kind == "cluster" else "times"
+        raise InvalidError(
+            "too_few_rows", f"`covariance` {kind} needs at least 2 different {units}."
+        )
+    claim_memory(8 * 6 * n_units * rank)
+    by_unit = partial(_by_unit, predictor, coordinates, design.encoder, design.training)
+    scores = data.reduce(by_unit, Histogram.merged).sums / weight
+    if kind == "cluster":
+        correction = n_units / (n_units - 1) * (n_rows - 1) / freedom
+        return Spread(correction * (scores.T @ scores), float(n_units - 1))
+    lags = _lags(scores) if data.spec.lags is None else min(data.spec.lags, n_units - 1)
+    # Bartlett's weights are what comes of summing the scores over every window of lags + 1 times.
+    running = np.cumsum(
+        np.vstack([np.zeros((lags + 1, rank)), scores, np.zeros((lags, rank))]), axis=0
+    )
+    windows = running[lags + 1 :] - running[: -lags - 1]
+    # A t that matches the fixed-bandwidth critical values of Kiefer and Vogelsang (2005) at 5%.
+    matched = min(freedom, 1 + 0.8 * n_units / (lags + 1))
+    return Spread(windows.T @ windows / (lags + 1), matched, lags)
+
+
+def _robust(
+    predictor: LinearPredictor, coordinates: Coordinates, weight: float, weights_count: bool,
+    typical: float, rows: Rows,
+) -> Floats:  # fmt: skip
+    score, curvature = predictor.family.derivatives(rows.target, predictor.linear(rows))
+    total = np.zeros((len(coordinates.constants),) * 2)
+    for part, u in coordinates.of_rows(rows):
+        shares = rows.weights[part] / weight
+        # The share of one observation: where weights count, a row stands for several.
+        each = 1 / weight if weights_count else shares
+        leverage = each * curvature[part] * np.einsum("ij,ij->i", u, u)
+        own = each * (score[part] / np.maximum(1 - leverage, 1 - _FITTED_EXACTLY)) ** 2
+        u *= np.sqrt(shares * np.where(leverage < _FITTED_EXACTLY, own, typical * curvature[part]))[
+            :, None
+        ]
+        total += u.T @ u
+    return total
+
+
+def _by_unit(
+    predictor: LinearPredictor,
+    coordinates: Coordinates,
+    encoder: Encoder,
+    folds: FoldRange,
+    batch: Batch,
+) -> Histogram:
+    """Σ w·score·u for each group, or for each time in order."""
+    assert batch.units is not None
+    units: Keys = batch.units
+
+    def of_piece(index: Ints) -> Histogram:
+        rows, keys = batch.rows(encoder, index), units[index]
+        scores = rows.weights * predictor.family.derivatives(rows.target, predictor.linear(rows))[0]
+        tiles = (
+            Histogram.of(keys[part], u * scores[part, None], MAX_GROUPS + 1)
+            for part, u in coordinates.of_rows(rows)
+        )
+        none = Histogram(keys[:0], np.zeros((0, len(coordinates.constants))), 0, MAX_GROUPS + 1)
+        return reduce(Histogram.merged, tiles, none)
+
+    return over_pieces(row_pieces(batch, folds, encoder), of_piece, Histogram.merged)
+
+
+def _lags(scores: Floats) -> int:
+    """Twice the bandwidth of Andrews (1991), which alone would make tests too bold."""
+    n_times = len(scores)
+    squares = np.maximum(np.einsum("ij,ij->j", scores, scores), 1e-300)
+    rho = np.clip(
+        (np.einsum("ij,ij->j", scores[1:], scores[:-1]) / squares).max(initial=0.0), 0, 0.99
+    )
+    andrews = 1.1447 * (n_times * (2 * rho / (1 - rho**2)) ** 2) ** (1 / 3)
+    return int(min(max(2 * andrews, 4 * (n_times / 100) ** (2 / 9)), n_times / 2))

@@ -1,0 +1,85 @@
+"""Whether errors are of the sizes that the model assumes. Both tests are made on the subsample."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from service.arrays import Codes, Floats, Ints
+from service.regression.estimation.predictors import LinearPredictor
+from service.runtime.kernels import CODES, INDEX, MATRIX, VECTOR, kernel
+from service.solver.families import Poisson
+from service.solver.rows import Rows
+
+# How often either test may speak up when nothing is amiss.
+_BY_CHANCE = 0.01
+_FEWEST_ROWS = 30
+
+
+def differ_in_size(predictor: LinearPredictor, rows: Rows, weights_count: bool) -> bool:
+    """Glejser's test, along each term, the fit, the weight, and their squares."""
+    family, eta = predictor.family, predictor.linear(rows)
+    counts = rows.weights if weights_count else np.ones(len(rows))
+    sizes = np.abs(family.derivatives(rows.target, eta)[0]) / np.sqrt(family.information(eta))
+    if counts.sum() < _FEWEST_ROWS or not sizes.max() > 1e-10 * np.abs(eta).max():
+        return False  # Too few to tell, or only rounding is left.
+    if not weights_count:
+        sizes *= np.sqrt(rows.weights / rows.weights.max())
+    sizes /= sizes.max()
+    sizes -= counts @ sizes / counts.sum()
+    others = np.column_stack([eta, np.log(rows.weights / counts)])
+    no_codes = rows.codes[:, :0].copy()
+    found = np.append(
+        _explained(
+            rows.matrix, rows.index, rows.columns, rows.codes, predictor.centre[:-1], sizes, counts
+        ),
+        _explained(
+            others, np.arange(len(rows)), np.arange(2), no_codes, others.mean(axis=0), sizes, counts
+        ),
+    )
+    limit = ndtri(_BY_CHANCE / 2 / max(1, int(np.count_nonzero(found)))) ** 2
+    return bool(found.max() * counts.sum() > limit * (counts @ sizes**2))
+
+
+def is_overdispersed(predictor: LinearPredictor, rows: Rows, weights_count: bool) -> bool:
+    """The score test of Dean and Lawless (1989), for counts that vary more than Poisson's."""
+    if not isinstance(predictor.family, Poisson):
+        return False
+    mean, counts = predictor.means(rows), rows.weights if weights_count else np.ones(len(rows))
+    # Rows count alike in this form of it, so that the largest means do not decide alone.
+    excess, variance = ((rows.y - mean) ** 2 - rows.y) / (1 + mean), 2 * (mean / (1 + mean)) ** 2
+    return bool(counts @ excess > -ndtri(_BY_CHANCE) * np.sqrt(counts @ variance))
+
+
+@kernel(MATRIX, INDEX, INDEX, CODES, VECTOR, VECTOR, VECTOR, reorder=True)
+def _explained(
+    matrix: Floats,
+    index: Ints,
+    columns: Ints,
+    codes: Codes,
+    centre: Floats,
+    sizes: Floats,
+    counts: Floats,
+) -> Floats:
+    """How much of the centred `sizes` each term explains, and then each dense term's square."""
+    p, total = len(columns), counts.sum()
+    # By term and then by square: Σ w·x, Σ w·x² and Σ w·x·size.
+    sums, squares, along = np.zeros((3, len(centre) + p))
+    x = np.empty(p)
+    for i in range(len(index)):
+        row, w, size = matrix[index[i]], counts[i], sizes[i]
+        for j in range(p):
+            x[j] = row[np.uint64(columns[j])] - centre[j]
+        for power in range(2):
+            first = power * len(centre)
+            a, b, c = sums[first:], squares[first:], along[first:]
+            for j in range(p):
+                a[j] += w * x[j]
+                c[j] += w * size * x[j]
+                x[j] *= x[j]
+                b[j] += w * x[j]
+        for code in codes[i]:
+            if code >= 0:
+                sums[code] += w
+                squares[code] += w
+                along[code] += w * size
+    spread = squares - sums**2 / total
+    return np.where(spread > 1e-9 * squares, along**2 / spread, 0.0)

@@ -1,0 +1,114 @@
+"""A `Fitter` whose losses cannot be had from moments, and so are summed over rows."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from service.arrays import Floats
+from service.errors import NotConvergedError
+from service.limits import check_refits
+from service.regression.estimation.driver import Task, run_all, run_one
+from service.regression.estimation.fitter import Curve, Fitter, Losses
+from service.regression.estimation.fold_solver import FoldSolver
+from service.regression.estimation.predictors import PathPredictor
+from service.regression.spec import Estimator
+from service.runtime.caching import cached_property
+from service.runtime.work import claim_memory
+from service.solver.families import Family
+from service.solver.passes import Pass, Passes
+from service.solver.penalty import Path
+from service.solver.rows import Rows
+
+# By estimator: the path of all rows or the subsample's held-out residuals; and, of shape (2,
+# alphas), the weighted sums of deviances and of squared errors.
+_Scored = dict[Estimator, tuple[Path | Floats, Floats]]
+
+
+class RowFitter(Fitter):
+    @abstractmethod
+    def _solve(
+        self, solver: FoldSolver, fold: int | None, estimator: Estimator, alphas: Floats
+    ) -> Passes[Path]:
+        """With its intercepts. `fold` is the one held out, if any."""
+
+    @abstractmethod
+    def _null_path(self) -> Path:
+        """The fit on all training rows with no terms."""
+
+    def _may_drop(self, estimator: Estimator) -> bool:
+        """Whether a comparison goes on without this estimator."""
+        return False
+
+    @cached_property
+    def null_loss(self) -> float:
+        work = partial(_losses, self.data.family, self.full.predictor(self._null_path()))
+        return float(
+            self.design.reduce(self.design.training, work, add)[0, 0] / self.scaling.weight
+        )
+
+    def path(self, estimator: Estimator, alphas: Floats) -> Path:
+        return run_one(self.design, self._solve(self.full, None, estimator, alphas))
+
+    def errors(self, path: Path, rows: Rows) -> tuple[Floats, Floats]:
+        return _errors(self.data.family, self.full.predictor(path), rows)
+
+    def score_folds(self, grids: Mapping[Estimator, Floats]) -> dict[Estimator, Curve]:
+        data, d = self.data, self.design.encoder.n_terms
+        check_refits(len(data.test_folds))
+        claim_memory(8 * sum(map(len, grids.values())) * (3 * len(data.subsample.order) + 8 * d))
+        if len(grids) > 1:
+            grids = {each: grids[each] for each in grids if not self._may_drop(each)}
+        folds = [None, *data.test_folds]
+        whole, *held = run_all(data, [partial(self._task, fold, grids) for fold in folds])
+        weights, curves = data.fold_weights[data.test_folds], {}
+        for estimator, alphas in grids.items():
+            if all(estimator in each for each in (whole, *held)):
+                path, train = whole[estimator]
+                assert isinstance(path, Path)
+                by_fold = np.array([each[estimator][1] for each in held])
+                losses = (
+                    Losses(train[at] / self.scaling.weight, by_fold[:, at], weights)
+                    for at in (0, 1)
+                )
+                residuals = [np.asarray(each[estimator][0]) for each in held]
+                curves[estimator] = Curve(
+                    estimator, alphas, path, next(losses), next(losses), residuals
+                )
+        return curves
+
+    def _task(self, fold: int | None, grids: Mapping[Estimator, Floats]) -> Task[_Scored]:
+        solver = self.full if fold is None else self._held_out(fold)[0]
+        test = self.data.splits.holdout if fold is None else self.data.splits.split(fold)[1]
+
+        def score() -> Passes[_Scored]:
+            family, scored = self.data.family, _Scored()
+            for estimator, alphas in grids.items():
+                try:
+                    path = yield from self._solve(solver, fold, estimator, alphas)
+                except NotConvergedError:
+                    if estimator.has_penalty or len(grids) == 1:
+                        raise
+                    continue  # The penalized estimators are there for such tables.
+                fits = solver.predictor(path)
+                sums = yield Pass(partial(_losses, family, fits), add, held_out=fold is not None)
+                rows = self.data.subsample.rows_in(test, solver.design.encoder)
+                scored[estimator] = path if fold is None else _errors(family, fits, rows)[0], sums
+            return scored
+
+        return Task(solver.design, test, score())
+
+
+def _errors(family: Family, fits: PathPredictor, rows: Rows) -> tuple[Floats, Floats]:
+    eta = family.bounded(fits.linear(rows)).T
+    return (rows.target - family.mean(eta)).T, family.deviance(rows.target, eta).T
+
+
+def _losses(family: Family, fits: PathPredictor, rows: Rows) -> Floats:
+    total = np.zeros((2, len(fits.slopes)))
+    for tile in fits.tiles(rows):
+        residuals, deviances = _errors(family, fits, tile)
+        total += tile.weights @ deviances, tile.weights @ residuals**2
+    return total

@@ -1,0 +1,1 @@
+"""Any family by proximal Newton steps, each of which is a penalized quadratic."""
