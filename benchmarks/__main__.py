@@ -5,11 +5,14 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import families, machine, requests, serving, solvers, streaming
+from benchmarks import accuracy, families, machine, requests, serving, solvers, streaming
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 TABLES = {
     "machine": machine.describe,
+    "accuracy": accuracy.against_lightgbm,
+    "accuracy-ebm": accuracy.against_ebm,
+    "additive-scale": accuracy.scale,
     "lasso": solvers.lasso,
     "methods": solvers.other_methods,
     "families": families.lasso,

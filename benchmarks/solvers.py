@@ -37,7 +37,7 @@ OTHER_WORK = [
     ),
     ("elastic net at 0.05", "wide"),
     *(("ridge", shape) for shape in ("small", "correlated", "wide")),
-    *(("auto", shape) for shape in ("small", "classroom")),
+    *(("linear", shape) for shape in ("small", "classroom")),
     *(("ridge, leave-one-out", shape) for shape in ("small", "dense truth")),
     *(("least squares", shape) for shape in ("small", "tall", "correlated", "wide")),
 ]
@@ -87,10 +87,10 @@ def compare(folder, work, shape, target):
         "lasso": [1],
         "elastic net": [0.5],
         "elastic net at 0.05": [0.05],
-        "auto": [0, 0.5, 1],
+        "linear": [0, 0.5, 1],
     }.get(work, [0])
     top, depth = np.abs(X.T @ y).max() / len(y), 1e-3 if len(y) > X.shape[1] else 1e-2
-    # One grid serves all of `auto`, as it does when the caller gives one.
+    # One grid serves all of `linear`, as it does when the caller gives one.
     grid = (
         np.geomspace(1, depth, 100) * top / ratios[-1]
         if ratios[-1]

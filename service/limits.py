@@ -17,6 +17,8 @@ MAX_DEGREE = 30
 # Powers are multiplied out into raw units in rational arithmetic, one product at a time.
 MAX_RAW_PRODUCTS = 2_000_000
 MAX_BASIS = 1_000
+MAX_ADDITIVE_COLUMNS = 1_000
+MAX_ADDITIVE_FOLDS = 50
 MAX_RESAMPLES = 5_000
 # Leave-one-out refits once a row, unless a shortcut applies.
 MAX_REFITS = 20_000

@@ -25,6 +25,8 @@ LIMIT_ROWS = {
     "MAX_RESAMPLES": "Resamples",
     "MAX_DEGREE": "Degree",
     "MAX_RAW_PRODUCTS": "Products to expand when a polynomial is written in raw units",
+    "MAX_ADDITIVE_COLUMNS": "Columns of an additive model",
+    "MAX_ADDITIVE_FOLDS": "Folds of an additive model",
     "MAX_BASIS": "Bumps or knots",
     "MAX_LEAVE_ONE_OUT_ROWS": "Rows in leave-one-out",
     "MAX_REFITS": "Refits in leave-one-out",

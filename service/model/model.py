@@ -12,11 +12,12 @@ from service.arrays import Floats, Ints
 from service.columns.labels import Labels
 from service.columns.reading import Reading
 from service.columns.values import Columns
+from service.features.additive import Additive
 from service.features.encoder import Encoder
 from service.runtime.caching import cached_property
 from service.solver.families import Family, FamilyName, TargetTransform, family_of
 
-Method = Literal["ols", "ridge", "lasso", "elastic_net"]
+Method = Literal["ols", "ridge", "lasso", "elastic_net", "additive"]
 AlphaScale = Literal["mean", "sum"]
 Selection = Literal["min", "one_se"]
 Covariance = Literal["classical", "robust", "cluster", "hac"]
@@ -31,6 +32,7 @@ class Finding(Stored, frozen=True):
     code: str
     message: str
     columns: list[str] = msgspec.field(default_factory=list)
+    rows: list[int] = msgspec.field(default_factory=list)
 
 
 class Metrics(Stored, frozen=True):
@@ -121,6 +123,18 @@ class Selected(Stored, frozen=True):
         return self.deviances or (self.mean_mse, self.se_mse, self.train_mse)
 
 
+class Compared(Stored, frozen=True):
+    """One of the models that cross-validation chose among."""
+
+    method: Method
+    family: FamilyName
+    target_transform: TargetTransform | None
+    degree: int
+    mean_deviance: float
+    se_deviance: float
+    chosen: bool
+
+
 class Scatter(Stored, frozen=True):
     """A bounded, coarsely rounded sample of points for charts."""
 
@@ -173,6 +187,11 @@ class Model(Stored, frozen=True, dict=True):
     weight_kind: WeightKind = "frequency"
     relations: Relations | None = None
     ranking: Ranking | None = None
+    # An additive model has these tables in place of terms.
+    additive: Additive | None = None
+    # The standard deviation of the effect of these columns, where the slopes do not tell it.
+    importances: list[tuple[tuple[str, ...], float]] = msgspec.field(default_factory=list)
+    comparison: list[Compared] = msgspec.field(default_factory=list)
 
     @cached_property
     def loss(self) -> Family:

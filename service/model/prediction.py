@@ -11,6 +11,7 @@ from service.columns.conventions import Conventions
 from service.columns.levels import UNSEEN, level_effects
 from service.columns.values import Values
 from service.errors import THIS_ROW, InvalidError
+from service.features.additive import Additive, look_up
 from service.features.maps import FeatureMap
 from service.features.offsets import Offset
 from service.model import intervals
@@ -85,6 +86,7 @@ class Predictor:
             found.contributions = np.zeros((len(columns.names), table.n_rows))
         # Exact intervals and contributions need every term of a row written out.
         width = model.encoder.n_terms if exact_coverage or spec.explain else model.encoder.n_dense
+        width += 2 * len(model.additive.axes) + len(model.additive.blocks) if model.additive else 0
         if (count := table.n_rows * width // _PIECE_CELLS) < 1:
             self._fill(found, values, every_row, exact_coverage)
         else:
@@ -114,15 +116,13 @@ class Predictor:
         self, found: Predictions, values: Values, index: Ints, exact_coverage: float | None
     ) -> None:
         model, encoder = self.model, self.model.encoder
+        if model.additive is not None:
+            self._fill_additive(found, model.additive, values, index)
+            return
         rows = encoder.encode(values, index)
-        eta = rows.combine(self.constant, self.centre, self.effects)
-        if rows.offsets is not None:
-            eta += rows.offsets
-        if model.loss is GAUSSIAN:
-            found.values[index] = eta
-        else:
-            with np.errstate(over="ignore"):
-                found.values[index] = model.loss.mean(eta + model.log_factor)
+        eta = self._finish(
+            found, values, index, rows.combine(self.constant, self.centre, self.effects)
+        )
         if found.broken is not None:
             found.broken[index] = self._flagger.broken(rows)
         if found.contributions is None and exact_coverage is None:
@@ -132,21 +132,51 @@ class Predictor:
             for at, span in enumerate(encoder.level_spans):
                 deviations[rows.codes[:, at] < 0, span] = 0
             if found.contributions is not None:
-                found.contributions[:, index] = self._owners @ (deviations * model.slopes).T
-                for each in encoder.offsets:
-                    owner = model.feature_names.index(model.columns.numbers[each.column])
-                    found.contributions[owner, index] += each.of(values, index)
+                found.contributions[:, index] += self._owners @ (deviations * model.slopes).T
             if found.bounds is not None and exact_coverage is not None:
                 found.bounds[:, index] = intervals.exact_bounds(
                     model, exact_coverage, eta, deviations
                 )
 
+    def _fill_additive(
+        self, found: Predictions, tables: Additive, values: Values, index: Ints
+    ) -> None:
+        located = tables.locator.locate(values.matrix, index, values.columns, values.codes[index])
+        self._finish(
+            found, values, index, look_up(located, tables.layout, tables.values)[0] + self.constant
+        )
+        if found.contributions is not None:
+            found.contributions[:, index] += self._owners @ look_up(
+                located, tables.layout, tables.values, by_block=True
+            )
+
+    def _finish(self, found: Predictions, values: Values, index: Ints, eta: Floats) -> Floats:
+        """Add the offsets, write the means, and return the whole linear predictor."""
+        model = self.model
+        for each in model.encoder.offsets:
+            eta += (offset := each.of(values, index))
+            if found.contributions is not None:
+                found.contributions[
+                    model.feature_names.index(model.columns.numbers[each.column]), index
+                ] += offset
+        if model.loss is GAUSSIAN:
+            found.values[index] = eta
+        else:
+            with np.errstate(over="ignore"):
+                found.values[index] = model.loss.mean(eta + model.log_factor)
+        return eta
+
     @cached_property
     def _owners(self) -> csr_array:
-        """Each term's share in each column. A cross term is split among its factors."""
+        """Each term's or table's share in each column. That of a pair is split between them."""
         columns = self.model.columns
         position = {name: at for at, name in enumerate(columns.names)}
-        sources = self.model.encoder.term_sources(columns)
+        tables = self.model.additive
+        sources = (
+            tables.sources(columns.numbers, columns.categories)
+            if tables
+            else self.model.encoder.term_sources(columns)
+        )
         entries = [
             (1 / len(names), position[name], term)
             for term, names in enumerate(sources)

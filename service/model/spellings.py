@@ -96,6 +96,5 @@ class Speller:
     def _never_filled(self) -> set[str]:
         """Training had only gaps here, so there is no type for new cells to break."""
         model, encoder = self._model, self._model.encoder
-        return {
-            self._columns.numbers[at] for at in encoder.gaps[model.mean[encoder.gap_terms] == 1]
-        }
+        empty = encoder.gaps[model.mean[encoder.gap_terms] == 1]
+        return {self._columns.numbers[at] for at in empty}

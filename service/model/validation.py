@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from service.columns.values import Columns
 from service.errors import InvalidError
+from service.features.additive import NO_AXIS, Axis
 from service.features.powers import check_expansion
 from service.features.raw_units import RawUnits
 from service.limits import LARGEST_NUMBER, MAX_BASIS, MAX_COLUMNS, MAX_DEGREE, MAX_TERMS
@@ -136,6 +138,24 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
                 and bool((np.diff(relations.terms) > 0).all())
             ),
         )
+    if tables := model.additive:
+        yield "additive", all(_is_sound(axis, columns) for axis in tables.axes) and not n_terms
+        yield (
+            "additive",
+            all(
+                0 <= first < len(tables.axes) and NO_AXIS <= second < len(tables.axes)
+                for first, second in tables.blocks
+            ),
+        )
+        yield "additive", tables.layout[-1, 2] == len(tables.values) and _bounded(tables.values)
+    yield "method", (model.method == "additive") == (tables is not None)
+    yield (
+        "importances",
+        all(
+            0 < len(set(names)) == len(names) and set(names) <= set(model.feature_names)
+            for names, _ in model.importances
+        ),
+    )
     if ranking := model.ranking:
         yield "ranking", _in_step(ranking.false_positive_rate, ranking.true_positive_rate)
         yield "ranking", _in_step(ranking.predicted, ranking.observed)
@@ -161,6 +181,19 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
             "selected",
             0 <= selected.step < len(selected.alphas) <= 10_000 and len(selected.paths) <= 100,
         )
+
+
+def _is_sound(axis: Axis, columns: Columns) -> bool:
+    if axis.kind != "levels":
+        return (
+            0 <= axis.column < len(columns.numbers)
+            and _in_step(axis.knots)
+            and _bounded(axis.knots)
+            and bool((np.diff(axis.knots) > 0).all())
+        )
+    return 0 <= axis.column < len(columns.categories) and np.array_equal(
+        axis.nodes, np.arange(len(columns.reading(columns.categories[axis.column]).levels))
+    )
 
 
 def _in_step(*arrays: np.ndarray) -> bool:

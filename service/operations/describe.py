@@ -4,10 +4,12 @@ from datetime import UTC, datetime
 from math import sqrt
 
 import numpy as np
+from msgspec.structs import asdict
 from scipy.special import stdtr, stdtrit
 
 from service.arrays import Floats, Ints
 from service.columns.levels import MISSING
+from service.model.effects import Effect, effects_of, node_values
 from service.model.model import Finding, Metrics, Model
 from service.schemas import models as replies
 from service.solver.families import FamilyName
@@ -53,14 +55,20 @@ def describe(model: Model, label: Label) -> replies.Model:
         feature_names=model.feature_names,
         columns=_columns(model),
         intercept=model.intercept,
-        coefficients=by_term(model.coefficients),
+        coefficients=node_values(model, model.additive)
+        if model.additive
+        else by_term(model.coefficients),
+        effects=list(map(_effect, effects_of(model))),
+        comparison=[replies.Compared(**asdict(each)) for each in model.comparison],
         standardized=replies.Standardized(
             intercept=model.baseline if model.fit_intercept else 0.0,
             coefficients=by_term(model.slopes * model.std),
         ),
         normalization=replies.Normalization(mean=by_term(model.centre), std=by_term(model.std)),
         metrics=_metrics(model.family, model.train, model.test),
-        convergence=replies.Convergence(converged=True, kkt_residual=model.kkt_residual),
+        convergence=replies.Convergence(
+            converged=True, kkt_residual=None if model.additive else model.kkt_residual
+        ),
         findings=list(map(finding, model.findings)),
         cv=_cv(model),
         inference=_inference(model, names, order),
@@ -101,7 +109,25 @@ def _metrics(family: FamilyName, train: Metrics, test: Metrics | None) -> replie
 
 
 def finding(found: Finding) -> replies.Finding:
-    return replies.Finding(code=found.code, message=found.message, columns=found.columns)
+    return replies.Finding(
+        code=found.code, message=found.message, columns=found.columns, rows=found.rows or None
+    )
+
+
+def _effect(found: Effect) -> replies.Effect:
+    cycles = {
+        name: replies.Cycle(x=x, effect=effect.tolist())
+        for name, (x, effect) in found.cycles.items()
+    }
+    return replies.Effect(
+        columns=found.columns,
+        importance=found.importance,
+        x=found.x,
+        y=found.y,
+        effect=found.effect.tolist(),
+        missing=found.missing,
+        cycles=cycles,
+    )
 
 
 def moment(seconds: float) -> datetime:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from service.arrays import Ints
-from service.errors import TooLargeError
+from service.errors import InvalidError, TooLargeError
 from service.features.raw_units import RawUnits
 from service.limits import MAX_PATH_CELLS
 from service.operations import describe
@@ -11,11 +11,12 @@ from service.operations.outcome import Outcome, stored
 from service.operations.specs import fold_spec_of, search_of
 from service.regression import fitting
 from service.regression.data.training_data import TrainingData
+from service.regression.estimation.fitter import Fitter
 from service.regression.estimation.predictors import seen_terms
 from service.regression.findings import checks
-from service.regression.selection import choice as selection
+from service.regression.selection.auto import compare
 from service.regression.selection.choice import Choice, CrossValidation
-from service.regression.spec import FitSpec
+from service.regression.spec import FitSpec, FoldSpec
 from service.runtime.work import claim_memory, stage
 from service.schemas import results
 from service.schemas.options import CvOptions, FitOptions
@@ -26,7 +27,11 @@ def fit(source: Source, spec: FitSpec, options: FitOptions) -> Outcome:
     search = search_of(options, None, n_alphas=options.n_alphas, selection=options.selection)
     is_settled = options.method == "ols" or options.alpha is not None
     with stage(0, 0.1):
-        data = TrainingData.of(source, spec, None if is_settled else fold_spec_of(options))
+        data = (
+            _settled(source, spec)
+            if is_settled
+            else TrainingData.of(source, spec, fold_spec_of(options))
+        )
     if is_settled:
         with stage(0.1, 0.99):
             return stored(
@@ -34,9 +39,20 @@ def fit(source: Source, spec: FitSpec, options: FitOptions) -> Outcome:
                 options.name,
             )
     with stage(0.1, 0.75):
-        cv = selection.cross_validate(data, search)
+        cv = compare(data, search)
     with stage(0.75, 0.99):
         return stored(fitting.refit(cv), options.name)
+
+
+def _settled(source: Source, spec: FitSpec) -> TrainingData:
+    """With nothing to choose, folds are made only for the forward errors that intervals need."""
+    if spec.time_column is not None:
+        try:
+            return TrainingData.of(source, spec, FoldSpec())
+        except InvalidError as error:
+            if error.code != "too_few_rows":
+                raise
+    return TrainingData.of(source, spec, None)
 
 
 def cross_validate(source: Source, spec: FitSpec, options: CvOptions) -> Outcome:
@@ -51,7 +67,7 @@ def cross_validate(source: Source, spec: FitSpec, options: CvOptions) -> Outcome
     with stage(0, 0.1):
         data = TrainingData.of(source, spec, fold_spec_of(options))
     with stage(0.1, 0.75):
-        cv = selection.cross_validate(data, search)
+        cv = compare(data, search)
     claim_memory(1_000 * len(data.test_folds))
     if options.include_path:
         _check_path_size(cv)
@@ -80,6 +96,8 @@ def _curve(choice: Choice, options: CvOptions) -> results.Curve:
         method=curve.estimator.method,
         l1_ratio=curve.estimator.l1_ratio,
         degree=choice.degree,
+        family=choice.fitter.data.family.name,
+        target_transform=choice.fitter.data.spec.target_transform,
         alphas=curve.alphas[steps].tolist(),
         mean_mse=curve.squared_error.mean[steps].tolist(),
         se_mse=curve.squared_error.se[steps].tolist(),
@@ -93,6 +111,8 @@ def _curve(choice: Choice, options: CvOptions) -> results.Curve:
 
 
 def _path(choice: Choice, steps: Ints) -> dict[str, list[float | None]]:
+    if not isinstance(choice.fitter, Fitter):
+        return {}
     scaling, design = choice.fitter.scaling, choice.fitter.design
     encoder, columns, names = design.encoder, design.columns, design.term_names()
     raw, seen = (
@@ -123,6 +143,8 @@ def _choice(choice: Choice) -> results.Choice:
         method=curve.estimator.method,
         l1_ratio=curve.estimator.l1_ratio,
         degree=choice.degree,
+        family=choice.fitter.data.family.name,
+        target_transform=choice.fitter.data.spec.target_transform,
         alpha=choice.alpha,
         mean_mse=curve.squared_error.mean[choice.step],
         se_mse=curve.squared_error.se[choice.step],

@@ -49,7 +49,11 @@ def stored(model: Model, name: str | None) -> Outcome:
 
 def commit(services: Services, outcome: Outcome, record: Recorder | None) -> Committed:
     model = outcome.model
-    claim_memory(_BYTES_A_TERM * len(model.slopes) if model else 0)
+    claim_memory(
+        _BYTES_A_TERM * len(model.additive.values if model.additive else model.slopes)
+        if model
+        else 0
+    )
     last_checkpoint()
     if model is None and record is None:
         return Committed(as_json(outcome.reply(None)))

@@ -13,9 +13,20 @@ from service.formats.hints import Hints
 from service.formats.payload import Payload
 from service.operations.datasets import open_dataset
 from service.operations.services import Services
-from service.regression.spec import Estimator, FitSpec, FoldSpec, Search
+from service.regression.spec import (
+    ADDITIVE,
+    ADDITIVE_FOLDS,
+    DEFAULT_FOLDS,
+    Estimator,
+    FitSpec,
+    FoldSpec,
+    Search,
+)
 from service.schemas import options as wire
 from service.table import Source
+
+# Beside an additive model, the linear ones need only a coarse grid.
+_AUTO_ALPHAS = 25
 
 
 def open_table(
@@ -61,7 +72,8 @@ def refuse_second_table(payload: Payload) -> None:
 
 
 def fold_spec_of(options: wire.ModelOptions) -> FoldSpec:
-    return FoldSpec(options.folds, options.fold_ids, options.fold_column)
+    default = ADDITIVE_FOLDS if options.resolved_method in ("additive", "auto") else DEFAULT_FOLDS
+    return FoldSpec(options.folds, options.fold_ids, options.fold_column, default)
 
 
 def search_of(
@@ -74,9 +86,13 @@ def search_of(
 ) -> Search:
     ratios = l1_ratios or ([] if options.l1_ratio is None else [options.l1_ratio])
     degrees = degrees or [1 if options.degree is None else options.degree]
-    estimators = Estimator.all_of(options.method, list(dict.fromkeys(ratios)))
+    estimators = Estimator.all_of(options.resolved_method, list(dict.fromkeys(ratios)))
     return Search(
-        estimators, alphas, n_alphas or Search.n_alphas, list(dict.fromkeys(degrees)), selection
+        estimators,
+        alphas,
+        n_alphas or (_AUTO_ALPHAS if ADDITIVE in estimators else Search.n_alphas),
+        list(dict.fromkeys(degrees)),
+        selection,
     )
 
 
@@ -89,7 +105,7 @@ def _spec(options: wire.ModelOptions, target: str) -> FitSpec:
     return FitSpec(
         target=target,
         family=options.family,
-        bits_are_labels=options.method == "auto",
+        bits_are_labels=options.method in ("linear", "additive", "auto"),
         tweedie_power=options.tweedie_power,
         positive=None if options.positive is None else _label(options.positive),
         target_transform=options.target_transform,
@@ -122,6 +138,7 @@ def _spec(options: wire.ModelOptions, target: str) -> FitSpec:
         },
         penalty_factors=options.penalty_factors,
         signs=options.signs,
+        max_pairs=FitSpec.max_pairs if options.max_pairs is None else options.max_pairs,
         standardize=options.standardize,
         fit_intercept=options.fit_intercept,
         alpha_scale=options.alpha_scale,

@@ -10,7 +10,6 @@ import numpy as np
 
 from service.arrays import Floats, Ints
 from service.errors import THIS_ROW, InvalidError
-from service.features.raw_units import RawUnits
 from service.regression.data.training_data import TrainingData
 from service.regression.resampling import IN_MEMORY, Refitter, Sweep
 from service.regression.spec import Candidate
@@ -58,15 +57,8 @@ def decompose(
         weights[pool] *= np.maximum(times, 1)
         test = held_out if len(held_out) else pool[times == 0]
         results = refitter.refit(pool[times > 0], test, weights)
-        residuals = [
-            fitter.errors(path, batch.rows(fitter.design.encoder, test))[0]
-            for fitter, path in results
-        ]
-        raws = [
-            RawUnits(fitter.design.encoder).of_path(path, fitter.scaling).T
-            for fitter, path in results
-        ]
-        return test, np.hstack(residuals), raws
+        residuals = [each.errors(batch.rows(each.design.encoder, test))[0] for each in results]
+        return test, np.hstack(residuals), [each.coefficients() for each in results]
 
     # Running counts, means and squares: of each row's residuals, and of each sweep's coefficients.
     counts, means, squares = np.zeros(len(batch.y)), *np.zeros((2, len(batch.y), n_candidates))
@@ -92,8 +84,8 @@ def decompose(
         bias2, noise = shares @ (means[scored] - errors[:, None]) ** 2, float(shares @ errors**2)
         rest = bias2 + noise
     spreads = [
-        tally.spread(fitter.design.term_names(), at)
-        for tally, fitter in zip(tallies, refitter.fitters, strict=True)
+        tally.spread(names, at)
+        for tally, names in zip(tallies, refitter.term_names, strict=True)
         for at in range(len(tally.origin))
     ]
     return [

@@ -5,19 +5,66 @@ import numpy as np
 from service.arrays import Floats, Mask
 from service.model.intervals import usual_sizes
 from service.model.model import Calibration, Widths
-from service.solver.families import Family, Tweedie
+from service.regression.data.training_data import TrainingData
+from service.regression.estimation.estimate import Estimate
+from service.regression.selection.choice import Choice
+from service.solver.families import GAUSSIAN, Family, Tweedie
 
 _QUANTILES = 1_000
 # Sizes are learned in up to this many bins of the prediction, with at least this many rows in each.
 _BINS, _BIN_ROWS = 10, 60
 _COMMON_ZEROS = 0.1
+_FEW_ROWS = 100
+# Errors that go forward in time come in runs of about this many.
+_DRIFT = 10
 
 
-def calibrate(
-    family: Family, predicted: Floats, y: Floats, weights: Floats, inflation: float = 1.0
+# Predictions, with their targets and weights.
+Predicted = tuple[Floats, Floats, Floats]
+
+
+def calibration_of(
+    data: TrainingData,
+    estimate: Estimate,
+    folds: Choice | None,
+    trained: Predicted,
+    tested: Predicted,
+) -> Calibration | None:
+    """None where the model has t intervals, or can have none."""
+    family, inference = data.family, estimate.inference
+    if family.name == "binomial":
+        return None
+    is_exact = inference is not None and inference.factor is not None
+    if folds and data.splits.forward and not (is_exact and data.spec.covariance == "classical"):
+        # The first folds were trained on so little that their errors would mislead.
+        of_folds = folds.held_out()
+        later = len(of_folds[0]) - max(_FEW_ROWS, 2 * len(of_folds[0]) // 3)
+        predicted, y, weights = (
+            np.append(a[max(later, 0) :], b) for a, b in zip(of_folds, tested, strict=True)
+        )
+        if len(y) >= 20 or not is_exact:
+            return _calibrate(family, predicted, y, weights, drifts=True)
+    if is_exact:
+        return None
+    if folds:
+        return _calibrate(family, *max(tested, folds.held_out(), key=lambda each: len(each[0])))
+    n, freedom = estimate.scores.train.n, estimate.model_freedom
+    if len(tested[0]) < _FEW_ROWS and (inference or family != GAUSSIAN) and freedom <= n / 2 + 1:
+        # Training residuals will do for so simple a fit, widened by what it took from them.
+        return _calibrate(family, *trained, inflation=np.sqrt((n + freedom) / max(n - freedom, 1)))
+    return _calibrate(family, *tested) if len(tested[0]) else None
+
+
+def _calibrate(
+    family: Family,
+    predicted: Floats,
+    y: Floats,
+    weights: Floats,
+    inflation: float = 1.0,
+    drifts: bool = False,
 ) -> Calibration:
     residuals, is_zero = (y - predicted) * inflation, (y == 0) & isinstance(family, Tweedie)
-    widths = _widths(family, predicted, residuals, weights, is_zero)
+    widths = _widths(family, predicted, residuals, weights, is_zero, _DRIFT if drifts else 1)
     below, above = usual_sizes(family, widths, predicted)
     scaled = np.nan_to_num(residuals / np.where(residuals < 0, below, above))
     count = min(len(scaled), _QUANTILES)
@@ -26,6 +73,8 @@ def calibrate(
     uncut = np.interp(predicted, widths.knots, widths.zeros) < _COMMON_ZEROS
     if uncut.any() and not uncut.all():
         quantiles[: count // 2] = _quantiles(scaled[uncut], weights[uncut], count)[: count // 2]
+    if drifts and family == GAUSSIAN:  # Which way the errors leaned says little of how they will.
+        quantiles = _quantiles(np.append(scaled, -scaled), np.append(weights, weights), count)
     return Calibration(len(scaled), quantiles, widths)
 
 
@@ -33,12 +82,13 @@ def _quantiles(values: Floats, weights: Floats, count: int) -> Floats:
     order = np.argsort(values)
     reached = np.cumsum(weights[order])
     wanted = np.arange(1, count + 1) * (reached[-1] / count * (1 - 1e-12))
-    return values[order[np.searchsorted(reached, wanted)]]
+    return np.asarray(values[order[np.searchsorted(reached, wanted)]])
 
 
 def _widths(
-    family: Family, predicted: Floats, residuals: Floats, weights: Floats, is_zero: Mask
+    family: Family, predicted: Floats, residuals: Floats, weights: Floats, is_zero: Mask, run: int
 ) -> Widths:
+    """`run` is how many rows count as one, because their errors come together."""
     order = np.argsort(predicted)
     n_bins = int(
         np.clip(
@@ -62,7 +112,9 @@ def _widths(
     # The bins keep only as much of their differences as chance does not explain.
     noise = ((values[1:3] - overall) ** 2 @ weights**2).sum() / totals.sum() ** 2 * (n_bins - 1)
     found = ((sides - overall) ** 2 @ totals).sum() / totals.sum()
-    sides = overall + (sides - overall) * (max(0.0, 1 - 2 * noise / found) if found > 0 else 0.0)
+    sides = overall + (sides - overall) * (
+        max(0.0, 1 - 2 * run * noise / found) if found > 0 else 0.0
+    )
     # One size for both sides, apart from how the bins differ: the quantiles hold the lopsidedness.
     sides = np.maximum(sides / np.maximum(overall, 1e-300), 0.02)
     knots, first = np.unique(means[0], return_index=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from service.arrays import Floats
-from service.model.model import Scatter, Selected
+from service.model.model import Compared, Scatter, Selected
 from service.regression.selection.choice import CrossValidation
 from service.solver.families import Gaussian
 
@@ -31,6 +31,29 @@ def selected(cv: CrossValidation, standardized: Floats) -> Selected:
         else (curve.deviance.mean, curve.deviance.se, curve.deviance.train),
         paths={names[path.terms[at]]: path.coefficients[:, at].copy() for at in largest},
     )
+
+
+def comparison(cv: CrossValidation) -> list[Compared]:
+    """Each curve's best point. Across scales, only the squared error is in the same units."""
+    found = []
+    for choice in cv.lowest:
+        curve, data = choice.curve, choice.fitter.data
+        is_chosen = curve is cv.chosen.curve
+        step = cv.chosen.step if is_chosen else choice.step
+        losses = curve.squared_error if cv.compares_scales else curve.deviance
+        if np.isfinite(losses.mean[step]):
+            found.append(
+                Compared(
+                    curve.estimator.method,
+                    data.family.name,
+                    data.spec.target_transform,
+                    choice.degree,
+                    float(losses.mean[step]),
+                    float(losses.se[step]),
+                    is_chosen,
+                )
+            )
+    return found
 
 
 def scatter(y: Floats, residuals: Floats, held_out: bool) -> Scatter:

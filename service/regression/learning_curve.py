@@ -9,12 +9,10 @@ from service.arrays import Floats, Ints
 from service.errors import InvalidError
 from service.regression.data.training_data import TrainingData
 from service.regression.estimation.design import PIECE_CELLS
-from service.regression.estimation.fitter import Fitter
-from service.regression.resampling import Refitter, Sweep
+from service.regression.resampling import Refit, Refitter, Sweep
 from service.regression.spec import Candidate
 from service.runtime.threads import parallel_map
 from service.runtime.work import checkpoint, claim_memory
-from service.solver.penalty import Path
 from service.solver.rows import Rows
 
 _DEFAULT_SIZES = 10
@@ -49,7 +47,10 @@ def learning_curves(
         size, (train, test) = task
         claim_memory(64 * (size + len(test)))
         sides = (train[:size], test)
-        found = [_losses(fitter, path) for fitter, path in refitter.refit(*sides)]
+        found = [
+            _losses(each, len(sweep.alphas))
+            for each, sweep in zip(refitter.refit(*sides), sweeps, strict=True)
+        ]
         return np.concatenate(found, axis=-1), np.array(
             [refitter.batch.weights[rows].sum() for rows in sides]
         )
@@ -67,19 +68,19 @@ def learning_curves(
     return LearningCurves(list(sizes), refitter.candidates, mse, deviance)
 
 
-def _losses(fitter: Fitter, path: Path) -> list[Floats]:
+def _losses(refit: Refit, n_alphas: int) -> list[Floats]:
     """On the training rows and on the hold-out: Σ w·residual² and Σ w·deviance by alpha."""
-    splits, height = fitter.data.splits, max(64, PIECE_CELLS // len(path.coefficients))
+    splits, height = refit.design.data.splits, max(64, PIECE_CELLS // n_alphas)
 
     def of_rows(rows: Rows) -> Floats:
-        total = np.zeros((2, len(path.coefficients)))
+        total = np.zeros((2, n_alphas))
         for tile in rows.tiles(height):
-            residuals, deviances = fitter.errors(path, tile)
+            residuals, deviances = refit.errors(tile)
             total += tile.weights @ residuals**2, tile.weights @ deviances
         return total
 
     return [
-        fitter.design.reduce(folds, of_rows, np.add) for folds in (splits.training, splits.holdout)
+        refit.design.reduce(folds, of_rows, np.add) for folds in (splits.training, splits.holdout)
     ]
 
 

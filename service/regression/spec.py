@@ -11,6 +11,8 @@ from service.model.model import AlphaScale, Covariance, Method, Selection, Weigh
 from service.solver.families import FamilyName, TargetTransform
 
 DEFAULT_FOLDS = 10
+# Each fold of an additive model learns everything again, so it gets fewer.
+ADDITIVE_FOLDS = 5
 DEFAULT_L1_RATIO = 0.5
 
 
@@ -48,6 +50,7 @@ class FitSpec:
     feature_maps: Mapping[str, Sequence[MapSpec]] = field(default_factory=dict)
     penalty_factors: Mapping[str, float] = field(default_factory=dict)
     signs: Mapping[str, str] = field(default_factory=dict)
+    max_pairs: int = 1_000
     standardize: bool = True
     fit_intercept: bool = True
     alpha_scale: AlphaScale = "mean"
@@ -59,11 +62,12 @@ class FitSpec:
 
 @dataclass(frozen=True)
 class FoldSpec:
-    """How the training rows are divided. By default ten folds, or as many as there can be."""
+    """How the training rows are divided. By default `default_folds`, or as many as there can be."""
 
     folds: int | Literal["loo"] | None = None
     fold_ids: Sequence[int | str] | None = None
     fold_column: str | None = None
+    default_folds: int = DEFAULT_FOLDS
 
 
 @dataclass(frozen=True)
@@ -75,15 +79,19 @@ class Estimator:
 
     @property
     def has_penalty(self) -> bool:
-        return self.method != "ols"
+        return self.method not in ("ols", "additive")
 
     @classmethod
     def all_of(
-        cls, method: Method | Literal["auto"], l1_ratios: Sequence[float] = ()
+        cls, method: Method | Literal["linear", "auto"], l1_ratios: Sequence[float] = ()
     ) -> "list[Estimator]":
         mixes = [cls("elastic_net", ratio) for ratio in l1_ratios or [DEFAULT_L1_RATIO]]
         estimators = [cls("ols", None), cls("ridge", 0.0), *mixes, cls("lasso", 1.0)]
-        return [estimator for estimator in estimators if method in ("auto", estimator.method)]
+        linear = [each for each in estimators if method in ("auto", "linear", each.method)]
+        return linear + [ADDITIVE] * (method in ("auto", "additive"))
+
+
+ADDITIVE = Estimator("additive", None)
 
 
 class Candidate(NamedTuple):

@@ -11,29 +11,23 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def coefficients(ranked: list[tuple[str, float]], outcome: str) -> str:
-    names, sizes = [label(name) for name, _ in ranked], [size for _, size in ranked]
+def importances(ranked: list[tuple[str, float]], outcome: str) -> str:
+    names, sizes = [label(name, 40) for name, _ in ranked], [size for _, size in ranked]
 
     def paint(axes: "Axes") -> None:
-        bars = axes.barh(
-            range(len(sizes)), sizes, 0.68, color=[BLUE if size > 0 else ORANGE for size in sizes]
-        )
+        bars = axes.barh(range(len(sizes)), sizes, 0.68, color=BLUE)
         axes.bar_label(
             bars,
-            [f"{size:+,.0f}" if 100 <= abs(size) < 1e7 else f"{size:+.3g}" for size in sizes],
+            [f"{size:,.0f}" if 100 <= size < 1e7 else f"{size:.3g}" for size in sizes],
             padding=4,
             fontsize=8,
         )
         axes.set_yticks(range(len(names)), names, color=INK)
         axes.set_ylim(len(names) - 0.4, -0.6)
-        low, high = min(0, *sizes), max(0, *sizes)
-        room = 0.1 * (high - low) or 1
-        axes.set_xlim(low - room * (low < 0), high + room)
-        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.set_xlim(0, 1.1 * max(sizes))
         axes.grid(False, axis="y")
         axes.tick_params(axis="y", length=0)
-        axes.spines["left"].set_visible(False)
-        axes.set_xlabel(f"Change in {outcome} for one standard deviation of the term")
+        axes.set_xlabel(f"How far it typically moves {outcome}")
 
     return svg(paint, (10, 0.85 + 0.26 * len(names)), left=0.3 + 0.075 * max(map(len, names)))
 

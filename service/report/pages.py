@@ -12,14 +12,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from service.model.model import Model
 from service.report import charts
 from service.report.canvas import label
+from service.report.effects import charts_of
 from service.solver.families import GAUSSIAN
 
-_CHARTED_TERMS, _LISTED_TERMS = 20, 1_000
+_RANKED_EFFECTS, _DRAWN_EFFECTS, _LISTED_TERMS = 20, 20, 1_000
 _METHODS = {
     "ols": "Least squares",
     "ridge": "Ridge",
     "lasso": "Lasso",
     "elastic_net": "Elastic net",
+    "additive": "Additive",
 }
 
 _RATIOS = {"binomial": "Odds ratio", "poisson": "Rate ratio"}
@@ -33,7 +35,15 @@ CONTENT_SECURITY_POLICY = (
 
 def report_page(model: Model, reply: dict[str, Any]) -> str:
     ranked = sorted(reply["standardized"]["coefficients"].items(), key=lambda item: -abs(item[1]))
-    used = [item for item in ranked if item[1]]
+    effects = reply["effects"]
+    sizes = [
+        (
+            " × ".join(label(name, 40 // len(each["columns"])) for name in each["columns"]),
+            each["importance"],
+        )
+        for each in effects[:_RANKED_EFFECTS]
+    ]
+    dates = {name for name, reading in model.readings.items() if reading.kind == "date"}
     selected = model.selected if model.selected and (model.selected.alphas > 0).sum() > 1 else None
     has_points = len(model.scatter.predicted) > 0 and model.ranking is None
     outcome = label(model.target)
@@ -46,13 +56,17 @@ def report_page(model: Model, reply: dict[str, Any]) -> str:
             model=reply,
             ranked=ranked[:_LISTED_TERMS],
             n_terms=len(ranked),
-            n_used=len(used),
-            n_charted=min(len(used), _CHARTED_TERMS),
+            n_used=sum(size != 0 for _, size in ranked),
+            n_ranked=len(sizes),
+            outcome=outcome,
+            effects=[
+                chart for each in effects[:_DRAWN_EFFECTS] for chart in charts_of(each, dates)
+            ],
             held_out=(model.ranking or model.scatter).held_out,
             ratio=None if model.loss == GAUSSIAN else _RATIOS.get(model.family, "Ratio"),
             roc=model.ranking and charts.roc(model.ranking),
             calibration=model.ranking and charts.calibration(model.ranking),
-            coefficients=used and charts.coefficients(used[:_CHARTED_TERMS], outcome),
+            importances=sizes and charts.importances(sizes, outcome),
             curve=selected and charts.validation_curve(selected),
             path=selected and selected.paths and charts.coefficient_path(selected),
             fit=has_points and charts.predicted_against_actual(model.scatter, model.target),

@@ -17,6 +17,7 @@ FLOAT, INT, BOOL = types.float64, types.int64, types.boolean
 VECTOR = types.Array(FLOAT, 1, "C", readonly=True)
 MATRIX = types.Array(FLOAT, 2, "C", readonly=True)
 INDEX = types.Array(INT, 1, "C", readonly=True)
+INDEXES = types.Array(INT, 2, "C", readonly=True)
 CODES = types.Array(types.int32, 2, "C", readonly=True)
 BYTES = types.Array(types.uint8, 1, "C", readonly=True)
 OUT_VECTOR = types.Array(FLOAT, 1, "C")

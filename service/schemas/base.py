@@ -13,7 +13,7 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 ColumnName = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
 ColumnNames = Annotated[list[ColumnName], Field(max_length=MAX_COLUMNS)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
-Method = Literal["ols", "ridge", "lasso", "elastic_net"]
+Method = Literal["ols", "ridge", "lasso", "elastic_net", "additive"]
 # Left out of a reply where it does not apply.
 IfAny = Annotated[float | None, Field(exclude_if=lambda value: value is None)]
 Family = Literal["gaussian", "binomial", "poisson", "gamma", "tweedie"]

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from service.schemas.base import Covariance, Family, IfAny, Input, Method, Reply
 
 ByTerm = dict[str, float]
@@ -17,6 +19,8 @@ class Finding(Reply):
     """What was seen, and what to do about it."""
     columns: list[str]
     """The columns concerned."""
+    rows: list[int] | None = Field(None, exclude_if=lambda rows: rows is None)
+    """For `influential_rows`, the rows concerned, counted from 0."""
 
 
 class Scores(Reply):
@@ -147,6 +151,56 @@ class CvSummary(Reply):
     """Its standard error over the folds."""
 
 
+class Compared(Reply):
+    """One of the models that cross-validation chose among, at its best alpha."""
+
+    method: Method
+    """The method."""
+    family: Family
+    """The loss."""
+    target_transform: Literal["log"] | None
+    """`log` if the target's log was fitted."""
+    degree: int
+    """The highest power of the number columns."""
+    mean_deviance: float
+    """On held-out rows. Where scales are compared, it is the squared error for all."""
+    se_deviance: float
+    """Its standard error over the folds."""
+    chosen: bool
+    """Whether this is the stored model."""
+
+
+class Cycle(Reply):
+    """What a date adds beside its trend."""
+
+    x: list[float]
+    """Days since Monday, New Year or midnight."""
+    effect: list[float]
+    """The effect at each."""
+
+
+class Effect(Reply):
+    """What one column, or one pair, adds to the baseline on the link's scale."""
+
+    columns: list[str]
+    """The column, or the pair."""
+    importance: float
+    """The standard deviation of what it adds, over the training rows."""
+    x: list[float] | list[str | None]
+    """The first column's values or levels. A date is in days since 1970."""
+    y: list[float] | list[str | None] | None
+    """For a pair, the second column's."""
+    effect: list[float | None] | list[list[float | None]]
+    """At each `x`, with straight lines between. For a pair, at each `y` for each `x`."""
+    missing: float | None
+    """For a number that had gaps in training, the effect of a gap."""
+    cycles: dict[str, Cycle]
+    """For a date: `weekday`, `season` or `hour`.
+
+    A pair's empty entry says that its date is that.
+    """
+
+
 class Labelled(Reply):
     model_id: str
     """The model's permanent id."""
@@ -162,7 +216,7 @@ class Model(Labelled):
     created_at: datetime
     """When it was stored."""
     method: Method
-    """The method; with `auto`, the one that won."""
+    """The method; with `linear` or `auto`, the one that won."""
     family: Family
     """The loss and its link."""
     tweedie_power: float | None
@@ -180,7 +234,7 @@ class Model(Labelled):
     weight_kind: Literal["precision", "frequency"]
     """What the weights meant for standard errors and intervals."""
     alpha: float
-    """The strength of the penalty, on `alpha_scale`; 0 for least squares."""
+    """The strength of the penalty, on `alpha_scale`; 0 for least squares and `additive`."""
     l1_ratio: float | None
     """The share of the penalty that is lasso; null for least squares."""
     alpha_scale: Literal["mean", "sum"]
@@ -201,6 +255,10 @@ class Model(Labelled):
     """The intercept, in the caller's units."""
     coefficients: ByTerm
     """Each term's effect on the link's scale, in the caller's units, with the others fixed."""
+    effects: list[Effect]
+    """Each column or pair in use, by falling importance."""
+    comparison: list[Compared]
+    """What cross-validation chose among; empty if it did not choose."""
     standardized: Standardized
     """The same fit on standardized terms."""
     normalization: Normalization

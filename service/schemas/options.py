@@ -84,8 +84,8 @@ class ModelOptions(TableOptions):
 
     target: ColumnName | None = None
     """The column to predict. With `X` and `y` it only names `y`."""
-    method: Method | Literal["auto"] = "ols"
-    """`auto` cross-validates the other four on the same folds and keeps the best."""
+    method: Method | Literal["linear", "auto"] = "ols"
+    """`linear` keeps the best of the first four, and `auto` compares that with `additive`."""
     family: Family | None = None
     """The loss. By default `binomial` for a target of two labels, and otherwise `gaussian`."""
     tweedie_power: float | None = Field(None, gt=1, lt=2)
@@ -144,7 +144,9 @@ class ModelOptions(TableOptions):
     penalty_factors: dict[ColumnName, Annotated[float, Field(ge=0, le=1e12)]] = {}
     """By column, a multiplier on its penalty; 0 leaves it unpenalized."""
     signs: dict[ColumnName, Literal["+", "-"]] = {}
-    """By column, the sign that its coefficient must have, or else be zero."""
+    """By column, the sign that its coefficient must have, or the direction of its curve."""
+    max_pairs: int | None = Field(None, ge=0, le=1_000)
+    """The most pairs of columns that an additive model may use; 0 allows none."""
     alpha_scale: Literal["mean", "sum"] = "mean"
     """`sum` puts alpha on the textbook scale: RSS + alpha·‖b‖² and RSS + alpha·‖b‖₁."""
     standardize: bool = True
@@ -152,7 +154,7 @@ class ModelOptions(TableOptions):
     fit_intercept: bool = True
     """If false, the model goes through the origin, and columns are scaled but not centred."""
     folds: Annotated[int, Field(ge=2, le=MAX_FOLDS)] | Literal["loo"] | None = None
-    """The number of folds, or `loo` for leave-one-out. By default 10, or fewer if rows are."""
+    """The number of folds, or `loo` for leave-one-out. By default 10; 5 with `additive`."""
     fold_ids: list[int | Word] | None = None
     """Your own folds: a label for each row."""
     fold_column: ColumnName | None = None
@@ -169,8 +171,15 @@ class ModelOptions(TableOptions):
         self.refuse_together("l1_ratio", "l1_ratios")
         if self.method != "elastic_net":
             self.refuse("l1_ratio", "is only for method `elastic_net`")
-        if self.method == "auto":
-            self.refuse("alpha", "cannot be set with method `auto`, which chooses it")
+        if self.method in ("linear", "auto"):
+            self.refuse("alpha", f"cannot be set with method `{self.method}`, which chooses it")
+        if self.method == "additive":
+            for option in self.linear_options:
+                raise ValueError(
+                    f"`{option}` is only for linear models: `additive` learns its own terms."
+                )
+        elif self.method != "auto":
+            self.refuse("max_pairs", "is only for methods `additive` and `auto`")
         if self.method == "ols":
             for option in ("alpha", "alphas", "n_alphas", "penalty_factors"):
                 self.refuse(option, "needs a penalty: set `method` to ridge, lasso or elastic_net")
@@ -181,6 +190,30 @@ class ModelOptions(TableOptions):
         elif self.folds == "loo":
             raise ValueError("Leave-one-out cannot go forward in time. Give a number of `folds`.")
         return self
+
+    @property
+    def linear_options(self) -> list[str]:
+        """Those given that choose a linear model's terms or penalty."""
+        named = (
+            "degree",
+            "degrees",
+            "feature_maps",
+            "alpha",
+            "alphas",
+            "l1_ratios",
+            "penalty_factors",
+            "references",
+        )
+        changed = {
+            "interactions": bool(self.interactions),
+            "standardize": not self.standardize,
+            "fit_intercept": not self.fit_intercept,
+        }
+        return [*filter(self.given, named), *filter(changed.__getitem__, changed)]
+
+    @property
+    def resolved_method(self) -> Method | Literal["linear", "auto"]:
+        return "linear" if self.method == "auto" and self.linear_options else self.method
 
     def _family_agrees(self) -> None:
         if self.family != "tweedie":
@@ -235,7 +268,7 @@ class NameOptions(Input):
 
 class StoringOptions(ModelOptions, NameOptions):
     n_alphas: int | None = Field(None, ge=2, le=MAX_ALPHAS)
-    """The size of the grid made from the data, before any extension. The default is 100."""
+    """The size of the grid made from the data, before any extension: 100, or 25 under `auto`."""
     selection: Literal["min", "one_se"] = "min"
     """`one_se` takes the strongest penalty within one standard error of the best."""
 
@@ -255,8 +288,8 @@ class FitOptions(StoringOptions):
 
 
 class CvOptions(StoringOptions):
-    method: Method | Literal["auto"] = "auto"
-    """`auto` compares the other four on the same folds."""
+    method: Method | Literal["linear", "auto"] = "linear"
+    """`linear` compares the first four on the same folds, and `auto` adds `additive`."""
     alphas: Alphas | None = None
     """A grid to use exactly as given. By default it is made from the data."""
     l1_ratios: list[Ratio] | None = Field(None, min_length=1, max_length=MAX_CURVES)
@@ -270,11 +303,11 @@ class CvOptions(StoringOptions):
 
     @model_validator(mode="after")
     def _search_is_sound(self) -> Self:
-        if self.method not in ("auto", "elastic_net"):
-            self.refuse("l1_ratios", "is only for methods `elastic_net` and `auto`")
+        if self.method not in ("linear", "auto", "elastic_net"):
+            self.refuse("l1_ratios", "is only for methods `elastic_net` and `linear`")
         if not self.refit:
             self.refuse("name", "needs `refit`, or no model is stored")
-        curves = (len(self.l1_ratios or [0]) + 3 * (self.method == "auto")) * len(
+        curves = (len(self.l1_ratios or [0]) + 3 * (self.method in ("linear", "auto"))) * len(
             self.degrees or [0]
         )
         if curves > MAX_CURVES:
@@ -293,7 +326,7 @@ class SweepOptions(ModelOptions):
     @model_validator(mode="after")
     def _one_sweep(self) -> Self:
         self.refuse_together("alphas", "degrees")
-        if self.method == "auto":
+        if self.method in ("linear", "auto"):
             self.refuse("alphas", "needs one `method`: ridge, lasso or elastic_net")
         return self
 

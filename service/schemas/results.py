@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from service.schemas.base import IfAny, Method, Reply
+from service.schemas.base import Family, IfAny, Method, Reply
 from service.schemas.models import Finding, Labelled, Model
 
 
@@ -17,11 +17,18 @@ class Estimator(Reply):
     """The highest power of the number columns."""
 
 
-class Curve(Estimator):
+class Scaled(Reply):
+    family: Family
+    """The loss, which `auto` may choose."""
+    target_transform: Literal["log"] | None
+    """`log` if the target's log was fitted."""
+
+
+class Curve(Estimator, Scaled):
     """One method's errors along alpha. All the lists run in step."""
 
     alphas: list[float]
-    """In the order given, or else descending. Least squares has only 0."""
+    """In the order given, or else descending. Least squares and `additive` have only 0."""
     mean_mse: list[float]
     """The weighted mean squared error over all held-out rows."""
     se_mse: list[float]
@@ -45,7 +52,7 @@ class Candidate(Estimator):
     """The strength of the penalty."""
 
 
-class Choice(Candidate):
+class Choice(Candidate, Scaled):
     """One point on one curve."""
 
     mean_mse: float
@@ -77,7 +84,7 @@ class CvResult(Reply):
     curves: list[Curve]
     """One for each method, mix and degree."""
     best: Choice
-    """The lowest held-out deviance."""
+    """The lowest held-out deviance; under `auto`, of the kind and scale that it chose."""
     one_se: Choice
     """Within one standard error of it: the lowest degree, then the strongest penalty."""
     folds: list[Fold]

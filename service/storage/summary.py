@@ -24,7 +24,7 @@ class Summary(msgspec.Struct, frozen=True):
 
 def dump(model: Model) -> bytes:
     codes = [finding.code for finding in model.findings]
-    n_terms = len(model.slopes)
+    n_terms = len(model.additive.values if model.additive else model.slopes)
     return msgspec.json.encode(
         Summary(
             VERSION,

@@ -122,6 +122,12 @@ FAMILY_REQUESTS = {
         "weight_column": "weight",
     },
     "robust": {"target": "price", "interactions": True},
+    "additive": {
+        "target": "price",
+        "method": "auto",
+        "features": ["u", "v", "city", "day"],
+        "folds": 3,
+    },
     "log": {"target": "price", "target_transform": "log", "method": "ridge", "n_alphas": 8},
 }
 
@@ -314,7 +320,7 @@ def test_dask_gives_the_in_memory_answer(on_dask, name):
     assert sum(tasks_run(client).values()) >= before + 48
 
 
-@pytest.mark.parametrize("name", ["logistic", "clustered counts"])
+@pytest.mark.parametrize("name", ["logistic", "clustered counts", "additive"])
 def test_other_families_run_on_dask(on_dask, name):
     api = on_dask[0]
     dataset = api.ask("/datasets", OUTCOMES.to_parquet(), media_type=PARQUET)

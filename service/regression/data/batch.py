@@ -61,6 +61,8 @@ class Batch:
     first_row: int = 0
     # Each row's group or time, where there is one.
     units: Keys | None = None
+    # Each row's number in the table, where rows have been picked from it.
+    numbers: Ints | None = None
 
     @classmethod
     def of(cls, read: ReadBatch, splits: Splits) -> "Batch":
@@ -80,6 +82,9 @@ class Batch:
             return self.order[starts[folds.start] : starts[folds.stop]]
         before = self.order[starts[folds.start] : starts[folds.skip]]
         return np.concatenate([before, self.order[starts[folds.skip + 1] : starts[folds.stop]]])
+
+    def row_numbers(self, index: Ints) -> Ints:
+        return self.first_row + index if self.numbers is None else self.numbers[index]
 
     def is_copied_by(self, encoder: Encoder) -> bool:
         return not encoder.is_linear or self.values.may_have_gaps
@@ -117,6 +122,7 @@ class Batch:
             np.arange(len(rows)),
             self.starts,
             self.family,
+            numbers=self.row_numbers(rows),
         )
 
     def joined(self, later: "Batch") -> "Batch":
@@ -135,7 +141,14 @@ class Batch:
         y, weights = np.append(self.y, later.y), np.append(self.weights, later.weights)
         rows = np.append(self.order, later.order + len(self.y))[order]
         return Batch(
-            values, y, weights, np.append(self.places, later.places), rows, starts, self.family
+            values,
+            y,
+            weights,
+            np.append(self.places, later.places),
+            rows,
+            starts,
+            self.family,
+            numbers=np.concatenate([each.row_numbers(np.arange(len(each.y))) for each in batches]),
         )
 
 

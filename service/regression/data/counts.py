@@ -20,6 +20,9 @@ class RowCounts:
     no_target: int
     # Rows can be copies only if their targets repeat.
     targets: Repeats
+    # The least and the greatest target.
+    low: float
+    high: float
     # The same for the positive rows of a binomial target.
     positives: dict[int, int] = field(default_factory=dict)
     times: Histogram | None = None
@@ -33,7 +36,11 @@ class RowCounts:
         y, _, kept = roles.targets_and_weights(table)
         targets = Repeats.of(row_hashes(None, y, kept), n_rows)
         counts = cls(
-            {table.first_row: int(np.count_nonzero(kept))}, int(np.count_nonzero(y != y)), targets
+            {table.first_row: int(np.count_nonzero(kept))},
+            int(np.count_nonzero(y != y)),
+            targets,
+            y.min(initial=np.inf, where=kept),
+            y.max(initial=-np.inf, where=kept),
         )
         if roles.labels is not None:
             counts.positives[table.first_row] = int(np.count_nonzero(y[kept]))
@@ -52,6 +59,7 @@ class RowCounts:
     def merged(self, other: "RowCounts") -> "RowCounts":
         self.kept |= other.kept
         self.positives |= other.positives
+        self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         self.no_target += other.no_target
         self.targets = self.targets.merged(other.targets)
         self.after_cutoff += other.after_cutoff

@@ -29,6 +29,7 @@ class Inspection:
     n_without_target: int
     row_counters: list[str]
     share_of_copies: float
+    target_range: tuple[float, float]
 
 
 class Inspector:

@@ -19,7 +19,7 @@ from service.regression.data.counts import RowCounts
 from service.regression.data.histogram import sortable
 from service.regression.data.role_columns import RoleColumns
 from service.regression.data.shuffle import shuffled_places
-from service.regression.spec import DEFAULT_FOLDS
+from service.regression.spec import FoldSpec
 from service.table import Table
 
 
@@ -216,8 +216,9 @@ class Splits:
         return folds
 
     def _fold_count(self, available: int, units: str) -> int:
-        asked = self.roles.fold_spec.folds if self.roles.fold_spec else None
-        wanted = available if asked == "loo" else asked or min(DEFAULT_FOLDS, available)
+        spec = self.roles.fold_spec or FoldSpec()
+        asked = spec.folds
+        wanted = available if asked == "loo" else asked or min(spec.default_folds, available)
         return self._check_folds(wanted, available, units)
 
     def _check_folds(self, wanted: int, available: int, units: str) -> int:

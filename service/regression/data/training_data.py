@@ -23,7 +23,7 @@ from service.regression.data.target import with_family
 from service.regression.spec import FitSpec, FoldSpec
 from service.runtime.caching import cached_property
 from service.runtime.work import claim_memory
-from service.solver.families import GAUSSIAN, Family
+from service.solver.families import GAUSSIAN, Family, LogGaussian
 from service.table import BYTES_A_ROW, Source, Table
 
 Result = TypeVar("Result")
@@ -85,7 +85,12 @@ class TrainingData:
         splits = Splits.plan(roles, counts, copies)
         n_without_target = counts.no_target - source.origin.n_empty_rows
         inspection = Inspection(
-            readings, identifiers, n_without_target, inspector.row_counters(), share_of_copies
+            readings,
+            identifiers,
+            n_without_target,
+            inspector.row_counters(),
+            share_of_copies,
+            (counts.low, counts.high),
         )
         suspects = set(features) if missing_words else {*source.gappy, *columns.readings}
         maybe_gappy = np.flatnonzero([name in suspects for name in columns.numbers if suspects])
@@ -178,6 +183,24 @@ class TrainingData:
         """Every row, once `load` has been called."""
         assert self.batch is not None
         return self.batch
+
+    def under(self, family: Family) -> "TrainingData":
+        """The same rows and folds, with a target that this family allows."""
+        spec = replace(
+            self.spec,
+            family=family.name,
+            target_transform="log" if isinstance(family, LogGaussian) else None,
+        )
+        splits = replace(self.splits, roles=replace(self.splits.roles, spec=spec, family=family))
+        subsample, sizes = self._noted
+        batch = self.batch and replace(self.batch, family=family)
+        return replace(
+            self,
+            spec=spec,
+            splits=splits,
+            batch=batch,
+            _seen=(replace(subsample, family=family), sizes),
+        )
 
     def regrouped(self, train: Ints, test: Ints, weights: Floats | None = None) -> "TrainingData":
         """These rows as the one training fold, and those as the hold-out."""

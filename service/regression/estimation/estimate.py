@@ -1,20 +1,27 @@
 """One point of a path on all training rows, with all that a model needs to know of it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from operator import add
 
 import numpy as np
 
 from service.arrays import Floats
+from service.features.additive import Additive
 from service.features.raw_units import RawUnits
 from service.model.model import Inference
 from service.regression.estimation.driver import run_one
 from service.regression.estimation.fold_solver import FoldSolver
 from service.regression.estimation.inference.standard_errors import standard_errors
 from service.regression.estimation.metrics import Scores, score
-from service.regression.estimation.predictors import LinearPredictor, PathPredictor, seen_terms
+from service.regression.estimation.predictors import (
+    LinearPredictor,
+    PathPredictor,
+    RowPredictor,
+    seen_terms,
+)
 from service.solver.families import LARGEST_EXPONENT, LogGaussian
 from service.solver.least_squares import LeastSquares
 from service.solver.passes import Pass, Passes
@@ -25,7 +32,7 @@ from service.solver.rows import Rows
 
 @dataclass
 class Estimate:
-    predictor: LinearPredictor
+    predictor: RowPredictor
     # (terms,), on the encoder's terms; zero for any that training did not see.
     slopes: Floats
     # The linear predictor at the training means, without offsets.
@@ -44,6 +51,10 @@ class Estimate:
     dependent: Sequence[int] = ()
     separated: Sequence[int] = ()
     inference: Inference | None = None
+    # An additive model's tables, which stand in for the slopes.
+    additive: Additive | None = None
+    # By set of columns, the standard deviation of its effect, where the slopes do not tell it.
+    importances: Mapping[frozenset[str], float] = field(default_factory=dict)
 
 
 def finish(full: FoldSolver, path: Path, refined: Refined | None = None) -> Estimate:
@@ -62,8 +73,33 @@ def finish(full: FoldSolver, path: Path, refined: Refined | None = None) -> Esti
     )
     residual, scores = float(path.kkt_residuals[0]), score(design, predictor)
     return Estimate(
-        predictor, slopes, baseline, raw, raw_units, residual, scores, references=design.references
+        predictor,
+        slopes,
+        baseline,
+        raw,
+        raw_units,
+        residual,
+        scores,
+        references=design.references,
+        importances=_importances(full, slopes),
     )
+
+
+def _importances(full: FoldSolver, slopes: Floats) -> dict[frozenset[str], float]:
+    encoder, scaling = full.design.encoder, full.scaling
+    if encoder.is_linear:
+        return {}
+    groups, sources = defaultdict(list), full.design.term_sources()
+    for term in np.flatnonzero(slopes[: encoder.n_dense]).tolist():
+        groups[frozenset(sources[term])].append(term)
+    found, uncentred = {}, scaling.mean - scaling.centre
+    for names, members in groups.items():
+        terms = np.array(members)
+        b, mean = slopes[terms] * scaling.scale[terms], uncentred[terms] @ slopes[terms]
+        found[names] = float(
+            np.sqrt(max(b @ full.quadratic.gram_of(terms, terms) @ b - mean**2, 0))
+        )
+    return found
 
 
 def with_inference(
@@ -76,6 +112,7 @@ def with_inference(
     found.model_freedom = solution.factor.shape[1] + 1
     found.references, found.dependent = full.references, solution.dependent.tolist()
     if not full.penalties.signs.any():
+        assert isinstance(found.predictor, LinearPredictor)
         found.inference = standard_errors(
             full, solution, found.predictor, found.raw_units, found.separated, squared_error
         )

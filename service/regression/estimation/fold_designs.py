@@ -42,11 +42,7 @@ class FoldDesigns:
     @classmethod
     def of(cls, data: TrainingData, degree: int, penalized: bool) -> "FoldDesigns":
         spec, columns = data.spec, data.columns
-        offsets = [
-            Offset(columns.numbers.index(name), is_exposure)
-            for name, is_exposure in ((spec.offset_column, False), (spec.exposure_column, True))
-            if name is not None
-        ]
+        offsets = _offsets(data)
         skipped = set(spec.offset_names).difference(spec.features or ()) if offsets else ()
         terms = TermSpec.of(columns, degree, spec.interactions, spec.feature_maps, offsets, skipped)
         return cls(data, terms, penalized)
@@ -74,6 +70,28 @@ class FoldDesigns:
         )
         references = _references(spec.references, self.data.columns, encoder)
         return Design(self.data, training, encoder, references, self._penalized)
+
+
+def unfilled_design(data: TrainingData) -> Design:
+    """Every column as it was read, gaps and all, for a model that makes its own terms."""
+    columns, offsets = data.columns, _offsets(data)
+    if offsets:
+        _measure(data, offsets, np.zeros(0, np.int64))  # Which checks their cells.
+    counts, plain = (
+        [len(columns.reading(name).levels) for name in columns.categories],
+        np.arange(len(columns.numbers)),
+    )
+    encoder = Encoder(np.full(len(plain), np.nan), plain, None, [], plain[:0], counts, [], offsets)
+    return Design(data, data.splits.training, encoder)
+
+
+def _offsets(data: TrainingData) -> list[Offset]:
+    named = ((data.spec.offset_column, False), (data.spec.exposure_column, True))
+    return [
+        Offset(data.columns.numbers.index(name), is_exposure)
+        for name, is_exposure in named
+        if name is not None
+    ]
 
 
 def _references(wanted: Mapping[str, str], columns: Columns, encoder: Encoder) -> list[int]:

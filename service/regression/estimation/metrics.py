@@ -13,7 +13,7 @@ from service.model.model import Metrics, Ranking
 from service.regression.data.batch import Batch
 from service.regression.data.histogram import Histogram
 from service.regression.estimation.design import Design, over_pieces, overflow, row_pieces
-from service.regression.estimation.predictors import LinearPredictor
+from service.regression.estimation.predictors import LinearPredictor, RowPredictor
 from service.regression.estimation.ranking import area_under_roc, outcomes_by_score, ranking
 from service.runtime.kernels import FLOAT, VECTOR, kernel
 from service.solver.families import GAUSSIAN, Gaussian
@@ -24,6 +24,7 @@ from service.table import column_ranges
 _PIECE_CELLS = 1 << 19
 # A hold-out is charted if each label has this many distinct predictions in it.
 _RANKED_HOLDOUT = 10
+_WORST_ROWS = 10
 
 
 @dataclass(slots=True)
@@ -35,6 +36,8 @@ class Scores:
     high: Floats
     y_range: tuple[float, float]
     ranking: Ranking | None
+    # The training rows that are fitted worst: their numbers, and their weighted deviances.
+    worst: tuple[Ints, Floats]
 
 
 @dataclass(slots=True)
@@ -45,11 +48,15 @@ class _Sums:
     low: Floats
     high: Floats
     outcomes: Histogram | None
+    worst: tuple[Ints, Floats]
 
     def merged(self, other: "_Sums") -> "_Sums":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         outcomes = self.outcomes and other.outcomes and self.outcomes.merged(other.outcomes)
-        return _Sums(self.sums + other.sums, low, high, outcomes)
+        worst = worst_rows(
+            np.append(self.worst[0], other.worst[0]), np.append(self.worst[1], other.worst[1])
+        )
+        return _Sums(self.sums + other.sums, low, high, outcomes, worst)
 
     def metrics(self, intercept: bool) -> Metrics:
         n, weight, squares, sizes, offset, spread, deviance = self.sums.tolist()
@@ -69,13 +76,16 @@ class _Sums:
         return Metrics(int(n), mse, sizes / weight, r2, deviance / weight, auc)
 
 
-def score(design: Design, predictor: LinearPredictor) -> Scores:
+def score(design: Design, predictor: RowPredictor) -> Scores:
     data, encoder = design.data, design.encoder
     sides = (data.splits.training, data.splits.holdout)
 
     family, intercept = predictor.family, data.spec.fit_intercept or predictor.family != GAUSSIAN
-    centre = predictor.centre[-1]
-    if intercept and (family != GAUSSIAN or encoder.offsets):
+    if isinstance(predictor, LinearPredictor) and not (
+        intercept and (family != GAUSSIAN or encoder.offsets)
+    ):
+        centre = predictor.centre[-1]
+    else:
         centre = np.median(data.subsample.y[data.subsample.order])
 
     def of_piece(batch: Batch, index: Ints) -> _Sums:
@@ -83,9 +93,10 @@ def score(design: Design, predictor: LinearPredictor) -> Scores:
         y, eta = rows.target, predictor.linked(rows)
         means = family.mean(eta)
         sums, least, most = _sums(y, means, rows.weights, centre)
-        sums[-1] = (
-            sums[2] if isinstance(family, Gaussian) else rows.weights @ family.deviance(y, eta)
-        )
+        losses = rows.weights * family.deviance(y, eta)
+        sums[-1] = sums[2] if isinstance(family, Gaussian) else losses.sum()
+        large = np.flatnonzero(losses > 10 * sums[-1] / max(len(losses), 1))
+        worst = worst_rows(batch.first_row + index[large], losses[large])
         low, high = column_ranges(values.matrix, index)
         outcomes = (
             outcomes_by_score(eta, means, y, rows.weights) if family.name == "binomial" else None
@@ -95,6 +106,7 @@ def score(design: Design, predictor: LinearPredictor) -> Scores:
             np.append(low[values.columns], least),
             np.append(high[values.columns], most),
             outcomes,
+            worst,
         )
 
     def of_batch(batch: Batch) -> list[_Sums]:
@@ -121,7 +133,13 @@ def score(design: Design, predictor: LinearPredictor) -> Scores:
         np.where(has_values, train.high, 0)[:-1],
         (train.low[-1], train.high[-1]),
         outcomes and ranking(outcomes, held_out),
+        train.worst,
     )
+
+
+def worst_rows(rows: Ints, losses: Floats) -> tuple[Ints, Floats]:
+    order = np.argsort(-losses, kind="stable")[:_WORST_ROWS]
+    return rows[order], losses[order]
 
 
 def _refuse_tiny_columns(names: Sequence[str], train: _Sums) -> None:

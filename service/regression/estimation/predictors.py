@@ -1,5 +1,6 @@
 """Solved coefficients in the forms that apply to rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -75,15 +76,38 @@ class PathPredictor:
         return x @ self.slopes.T
 
 
-@dataclass(slots=True)
-class LinearPredictor:
+class RowPredictor(ABC):
+    """One fit, as it applies to rows of its design."""
+
+    family: Family
+    # For a log target, what turns the fit of log y into the log of y's mean.
+    log_factor: float
+
+    @abstractmethod
+    def linear(self, rows: Rows) -> Floats: ...
+
+    def linked(self, rows: Rows) -> Floats:
+        """The predictions on the link's scale."""
+        eta = self.linear(rows)
+        return self.family.bounded(eta + self.log_factor if self.log_factor else eta)
+
+    def means(self, rows: Rows) -> Floats:
+        return self.family.mean(self.linked(rows))
+
+    def errors(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The target less the prediction, and the deviance."""
+        eta = self.linked(rows)
+        return rows.target - self.family.mean(eta), self.family.deviance(rows.target, eta)
+
+
+@dataclass
+class LinearPredictor(RowPredictor):
     """One fit, in the form that a stored model predicts with."""
 
     constant: float
     centre: Floats  # (terms + 1,), with the target's last
     slopes: Floats  # (terms,)
     family: Family
-    # For a log target, what turns the fit of log y into the log of y's mean.
     log_factor: float = 0.0
 
     @classmethod
@@ -97,14 +121,6 @@ class LinearPredictor:
     def linear(self, rows: Rows) -> Floats:
         eta = rows.combine(self.constant, self.centre, self.slopes)
         return eta if rows.offsets is None else eta + rows.offsets
-
-    def linked(self, rows: Rows) -> Floats:
-        """The predictions on the link's scale."""
-        eta = self.linear(rows)
-        return self.family.bounded(eta + self.log_factor if self.log_factor else eta)
-
-    def means(self, rows: Rows) -> Floats:
-        return self.family.mean(self.linked(rows))
 
 
 def seen_terms(encoder: Encoder, scaling: Scaling) -> Mask:

@@ -41,7 +41,7 @@ def separation(fitted: Fitted) -> Finding | None:
 
 def about_family(fitted: Fitted) -> Iterator[Finding]:
     rows, spec, predictor = fitted.rows, fitted.design.data.spec, fitted.estimate.predictor
-    if len(rows) < _ROWS:
+    if len(rows) < _ROWS or (fitted.cv and fitted.cv.compares_scales):
         return
     if advice := _better_family(fitted):
         yield Finding("wrong_family", advice, [spec.target])

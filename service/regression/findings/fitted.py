@@ -8,29 +8,53 @@ import numpy as np
 from service.arrays import Floats
 from service.errors import listed
 from service.model.model import Finding, Metrics
+from service.regression.estimation.additive.fitter import AdditiveFitter
 from service.regression.estimation.design import Design
 from service.regression.estimation.estimate import Estimate
 from service.regression.estimation.fitter import Fitter
+from service.regression.selection.choice import CrossValidation
 from service.runtime.caching import cached_property
 from service.solver.families import Family, Gaussian
 from service.solver.rows import Rows
 
 _MAX_NAMED = 1_000
 MAX_FINDINGS_OF_A_KIND = 20
-# Patterns are sought in this many rows, which is enough for those that matter.
-PATTERN_ROWS = 1_000
 
 
 @dataclass
 class Fitted:
-    fitter: Fitter
+    fitter: Fitter | AdditiveFitter
     estimate: Estimate
     alpha: float
-    alpha_was_given: bool
-    # The loss on rows that the fit did not see, and how many there were.
-    held_out: tuple[float, int] | None
+    cv: CrossValidation | None
     # Training rows of the subsample.
     rows: Rows
+
+    @property
+    def alpha_was_given(self) -> bool:
+        return self.alpha > 0 and self.cv is None
+
+    @property
+    def held_out(self) -> tuple[float, int] | None:
+        """The deviance on rows that the fit did not see, and their number.
+
+        A hold-out is preferred.
+        """
+        train, test = self.train, self.estimate.scores.test
+        if self.cv and not (test and test.n > train.n / 10):
+            return self.cv.chosen.mean_loss, train.n
+        return (test.mean_deviance, test.n) if test else None
+
+    def quoted(self, deviance: float) -> str:
+        """A mean deviance in the units that the report shows."""
+        if self.family.name != "gaussian":
+            return (
+                f"{deviance / 2:.3g} in log loss"
+                if self.family.name == "binomial"
+                else f"{deviance:.3g} in deviance"
+            )
+        error = np.sqrt(deviance)
+        return f"{error:,.0f}" if 1e3 <= error < 1e12 else f"{error:.3g}"
 
     @property
     def family(self) -> Family:
@@ -61,7 +85,11 @@ class Fitted:
 
     @cached_property
     def standardized(self) -> Floats:
-        return self.estimate.slopes * self.fitter.scaling.scale[:-1]
+        """By term of the design. For an additive model, each has its column's importance."""
+        if isinstance(self.fitter, Fitter):
+            return self.estimate.slopes * self.fitter.scaling.scale[:-1]
+        sizes = self.estimate.importances
+        return np.array([sizes.get(frozenset(names), 0.0) for names in self.design.term_sources()])
 
 
 def naming(code: str, message: str, names: Iterable[str]) -> Finding:

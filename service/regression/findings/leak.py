@@ -3,16 +3,16 @@
 import numpy as np
 
 from service.model.model import Finding
-from service.regression.findings.fitted import PATTERN_ROWS, Fitted, naming
+from service.regression.findings.fitted import Fitted, naming
 
 
 def leak(fitted: Fitted, r2: float) -> Finding | None:
     """A few columns give the target back all but exactly, and the others add nothing."""
-    rows = fitted.rows[:PATTERN_ROWS]
+    rows = fitted.rows
     if r2 < (0.8 if fitted.alpha_was_given else 0.99) or len(rows) < 20:
         return None
     leading = np.sort(np.argsort(-np.abs(fitted.standardized))[:8])
-    x = np.column_stack([rows.dense(leading), rows.y])
+    x = np.column_stack([np.nan_to_num(rows.dense(leading)), rows.y])
     x -= x.mean(axis=0)
     x /= np.maximum(np.sqrt(np.einsum("ij,ij->j", x, x)), 1e-300)
     products = x.T @ x

@@ -7,7 +7,9 @@ from scipy.special import fdtrc
 
 from service.arrays import Floats
 from service.model.model import Finding
-from service.regression.findings.fitted import PATTERN_ROWS, Fitted, naming
+from service.regression.estimation.fitter import Fitter
+from service.regression.findings.fitted import Fitted, naming
+from service.regression.spec import ADDITIVE
 from service.runtime.kernels import MATRIX, VECTOR, kernel
 from service.solver.families import Gaussian
 
@@ -17,18 +19,25 @@ _BINS = 8
 
 
 def underfitting(fitted: Fitted, r2: float) -> Finding | None:
-    remedy = "Add richer features (`degree`, `interactions`, `feature_maps`, or new columns)"
+    has_tried_curves = fitted.cv is not None and any(
+        each.curve.estimator == ADDITIVE for each in fitted.cv.lowest
+    )
+    remedy = (
+        "Look for other columns"
+        if has_tried_curves
+        else "Set `method` to `auto` with no `degree`, `interactions` or `feature_maps`, which learns curves and pairs"
+    )
     # Where the family fixes the noise, much of the deviance is beyond any model.
     is_noisy = not isinstance(fitted.family, Gaussian)
     if r2 < (0.01 if is_noisy else 0.1):
-        weaker = " or weaken the penalty" if fitted.alpha_was_given else ""
+        weaker = ", or weaken the penalty" if fitted.alpha_was_given else ""
         return Finding(
             "underfitting",
             f"The model explains only {max(r2, 0):.0%} of the target's variation, even on its "
             f"training rows. More rows will not help. {remedy}{weaker}.",
         )
-    rows = fitted.rows[:PATTERN_ROWS]
-    if r2 > 0.99 or len(rows) < 16:
+    rows = fitted.rows
+    if r2 > 0.99 or len(rows) < 16 or has_tried_curves or not isinstance(fitted.fitter, Fitter):
         return None
     eta, residuals, weights = fitted.working(rows)
     encoder, columns = fitted.design.encoder, fitted.design.columns

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from service.arrays import Floats
+from service.arrays import Floats, Ints
 from service.regression.data.splits import FoldRange
 from service.regression.data.training_data import TrainingData
+from service.regression.estimation.additive.fitter import AdditiveFitter
 from service.regression.estimation.factory import make_fitter
 from service.regression.estimation.fitter import Curve, Fitter
 from service.regression.selection.curves import trace_curves
@@ -18,7 +19,7 @@ from service.runtime.work import stage
 class Choice:
     """One point on one curve."""
 
-    fitter: Fitter
+    fitter: Fitter | AdditiveFitter
     degree: int
     curve: Curve
     step: int
@@ -39,10 +40,15 @@ class Choice:
     def se_loss(self) -> float:
         return float(self.curve.deviance.se[self.step])
 
+    @property
+    def held_out_rows(self) -> Ints:
+        """The rows of the subsample that some fold held out, in the order of the folds."""
+        data = self.fitter.data
+        return data.subsample.index(FoldRange(data.test_folds[0], data.test_folds[-1] + 1))
+
     def held_out(self) -> tuple[Floats, Floats, Floats]:
         """The subsample's held-out predictions, with their targets and weights."""
-        data = self.fitter.data
-        rows = data.subsample.index(FoldRange(data.test_folds[0], data.test_folds[-1] + 1))
+        data, rows = self.fitter.data, self.held_out_rows
         residuals = np.concatenate([block[:, self.step] for block in self.curve.residuals])
         return (
             data.subsample.y[rows] - residuals,
@@ -58,6 +64,10 @@ class CrossValidation:
     lowest: list[Choice]
     best: Choice
     one_se: Choice
+
+    @property
+    def compares_scales(self) -> bool:
+        return len({choice.fitter.data.family for choice in self.lowest}) > 1
 
     @property
     def chosen(self) -> Choice:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from service.arrays import Codes, Floats, Ints
-from service.regression.estimation.predictors import LinearPredictor
+from service.regression.estimation.predictors import LinearPredictor, RowPredictor
 from service.runtime.kernels import CODES, INDEX, MATRIX, VECTOR, kernel
 from service.solver.families import Poisson
 from service.solver.rows import Rows
@@ -39,7 +39,7 @@ def differ_in_size(predictor: LinearPredictor, rows: Rows, weights_count: bool) 
     return bool(found.max() * counts.sum() > limit * (counts @ sizes**2))
 
 
-def is_overdispersed(predictor: LinearPredictor, rows: Rows, weights_count: bool) -> bool:
+def is_overdispersed(predictor: RowPredictor, rows: Rows, weights_count: bool) -> bool:
     """The score test of Dean and Lawless (1989), for counts that vary more than Poisson's."""
     if not isinstance(predictor.family, Poisson):
         return False

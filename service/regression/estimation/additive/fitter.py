@@ -1,0 +1,230 @@
+"""Additive models of one table: on all its training rows, and on each fold to judge them."""
+
+from dataclasses import replace
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from service.arrays import Floats
+from service.errors import InvalidError, TooLargeError, shown
+from service.limits import MAX_ADDITIVE_COLUMNS, MAX_ADDITIVE_FOLDS
+from service.regression.data.batch import Batch
+from service.regression.data.splits import FoldRange
+from service.regression.data.target import constant_target
+from service.regression.data.training_data import TrainingData
+from service.regression.estimation.additive.basis import Basis
+from service.regression.estimation.additive.learner import AdditiveFit, Learner
+from service.regression.estimation.design import Design
+from service.regression.estimation.fitter import Curve, Losses
+from service.regression.estimation.fold_designs import unfilled_design
+from service.regression.estimation.predictors import RowPredictor
+from service.regression.spec import ADDITIVE
+from service.runtime.caching import cached_property
+from service.runtime.threads import parallel_map
+from service.runtime.work import checkpoint, claim_memory, stage
+from service.solver.families import Gaussian
+from service.solver.penalty import Path
+from service.solver.rows import Rows
+
+# Knots and pairs are chosen on this many rows at most.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 40_000, 2_000_000
+_PAIR_ROUNDS = 3
+# Another round of pairs is tried if the last one lowered the held-out deviance by this share.
+_WORTH_MORE = 0.01
+
+
+class Bases:
+    """What each training set's model needs that does not depend on the target's scale."""
+
+    def __init__(self, data: TrainingData) -> None:
+        for name in data.spec.signs.keys() & data.columns.categories:
+            raise InvalidError(
+                "invalid_option",
+                f"`signs` needs numbers or dates, but {shown(name)} is a category.",
+                column=name,
+            )
+        if len(data.columns.names) > MAX_ADDITIVE_COLUMNS:
+            raise TooLargeError(
+                "too_many_terms",
+                f"An additive model takes at most {MAX_ADDITIVE_COLUMNS:,} columns. Use `method: "
+                "linear`.",
+            )
+        if data.splits.n_folds > MAX_ADDITIVE_FOLDS + data.splits.forward:
+            raise TooLargeError(
+                "too_many_folds", f"An additive model takes at most {MAX_ADDITIVE_FOLDS:,} folds."
+            )
+        self.design = unfilled_design(data)
+        n_sampled = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(data.columns.names))
+        stride, counts = -(-data.splits.n_kept // n_sampled), self.design.encoder.level_counts
+        claim_memory(8 * (data.splits.n_folds + 1) * sum(counts))
+        self.sample, self._level_weights = data.reduce(
+            partial(_survey, stride, counts, data.batch is None),
+            lambda a, b: (a[0].joined(b[0]), list(map(add, a[1], b[1]))),
+        )
+        self._known: dict[FoldRange, Basis] = {}
+
+    def of(self, training: FoldRange, sample: Rows) -> Basis:
+        if training not in self._known:
+            folds, data = training.folds(), self.design.data
+            weights = [each[folds].sum(axis=0) for each in self._level_weights]
+            self._known[training] = Basis(
+                self.design, sample, weights, int(data.fold_rows[folds].sum())
+            )
+        return self._known[training]
+
+
+def _survey(
+    stride: int, level_counts: list[int], compact: bool, batch: Batch
+) -> tuple[Batch, list[np.ndarray]]:
+    """Its share of the sample, and for each category the weight of each level in each fold."""
+    n_folds = len(batch.starts) - 1
+    folds, weights = (
+        np.repeat(np.arange(n_folds), np.diff(batch.starts)),
+        batch.weights[batch.order],
+    )
+    by_level = [
+        np.bincount(
+            folds * count + batch.values.codes[batch.order, at], weights, n_folds * count
+        ).reshape(n_folds, count)
+        for at, count in enumerate(level_counts)
+    ]
+    sample = batch.thinned(stride)
+    return sample.compacted() if compact else sample, by_level
+
+
+class AdditiveFitter:
+    resolution = 0.0
+
+    def __init__(self, data: TrainingData, bases: Bases | None = None) -> None:
+        """`bases` may come from a fitter of the same rows under another family."""
+        self.data, self.bases = data, bases or Bases(data)
+        self.design = replace(self.bases.design, data=data)
+        self._sample = replace(self.bases.sample, family=data.family)
+        self._learners: dict[int | None, Learner] = {}
+        # By round: the curve of its one point, and its fit on all training rows.
+        self._rounds: list[tuple[Curve, AdditiveFit]] = []
+        self._n_rounds = 0
+        mean = np.average(self._sample.y[self._sample.index(data.splits.training)], keepdims=True)
+        if (
+            not isinstance(data.family, Gaussian)
+            and not np.isfinite(data.family.link(mean)).all()
+            and len(self._sample.order) == data.splits.n_kept
+        ):
+            raise constant_target(data.spec.target)
+        n_axes = 2 * len(data.columns.names)
+        claim_memory(
+            len(self._sample.order)
+            * (12 * n_axes + 8 * len(data.columns.names) + 50)
+            * (data.splits.n_folds + 1)
+        )
+
+    @cached_property
+    def null_loss(self) -> float:
+        return float(
+            _losses_on(self.design, self.design.training, self._learner(None).finished().predictor)[
+                0
+            ]
+            / self.data.fold_weights[:-1].sum()
+        )
+
+    @property
+    def best(self) -> tuple[Curve, AdditiveFit]:
+        """Of the rounds so far, the one with the least held-out deviance."""
+        return min(self._rounds, key=lambda each: each[0].deviance.mean[0])
+
+    def fit(self, n_rounds: int) -> AdditiveFit:
+        """With no cross-validation."""
+        learner = self._learner(None)
+        for _ in range(n_rounds):
+            learner.advance(self.data.spec.max_pairs)
+        return learner.finished()
+
+    @property
+    def best_round(self) -> int:
+        return (
+            self._n_rounds
+            if len(self._rounds) < self._n_rounds
+            else 1 + [each[0] for each in self._rounds].index(self.best[0])
+        )
+
+    def add_curves(self) -> None:
+        self._cross_validate(1)
+
+    def add_pairs(self) -> None:
+        if not self.data.spec.max_pairs:
+            return
+        if not all(learner.has_every_row for learner in self._learners.values()):
+            self._cross_validate(2)  # Each round that is judged costs passes over every row.
+            return
+        for done in range(_PAIR_ROUNDS):
+            before = self.best[0].deviance.mean[0]
+            with stage(done / _PAIR_ROUNDS, (done + 1) / _PAIR_ROUNDS):
+                self._cross_validate(1)
+            if self.best[0].deviance.mean[0] > (1 - _WORTH_MORE * done) * before * (1 - 1e-9):
+                return
+
+    def _learner(self, fold: int | None) -> Learner:
+        training = self.data.splits.training if fold is None else self.data.splits.split(fold)[0]
+        design = replace(self.design, training=training)
+        rows = self._sample.rows_in(training, design.encoder)
+        if not len(rows):
+            raise InvalidError("too_few_rows", "A fold has too few rows to train on.")
+        weight = float(self.data.fold_weights[training.folds()].sum())
+        return Learner(design, self.bases.of(training, rows), rows, weight)
+
+    def _cross_validate(self, n_rounds: int) -> None:
+        data = self.data
+        if len(data.test_folds) < 2:
+            raise InvalidError("too_few_rows", "The training rows fall in fewer than 2 folds.")
+
+        def run(fold: int | None) -> tuple[AdditiveFit | Floats, Floats]:
+            learner = self._learners.get(fold) or self._learners.setdefault(
+                fold, self._learner(fold)
+            )
+            for _ in range(n_rounds):
+                learner.advance(data.spec.max_pairs)
+            fit = learner.finished()
+            if fold is None:
+                return fit, _losses_on(self.design, self.design.training, fit.predictor)
+            test = data.splits.split(fold)[1]
+            rows = data.subsample.rows_in(test, self.design.encoder)
+            return (rows.target - fit.predictor.means(rows))[:, None], _losses_on(
+                self.design, test, fit.predictor
+            )
+
+        folds, found = [None, *data.test_folds], []
+        # A streamed table's passes are themselves spread over the cores, or over a cluster.
+        for done, result in enumerate(parallel_map(run, folds, data.batch is not None), 1):
+            found.append(result)
+            checkpoint(done / len(folds))
+        (whole, train), *held = found
+        assert isinstance(whole, AdditiveFit)
+        by_fold, weights = np.array([each[1] for each in held]), data.fold_weights[data.test_folds]
+        deviance, squared_error = (
+            Losses(
+                train[at : at + 1] / data.fold_weights[:-1].sum(), by_fold[:, at : at + 1], weights
+            )
+            for at in (0, 1)
+        )
+        path = Path(np.zeros(0, np.int64), np.zeros((1, 0)), np.zeros(1))
+        curve = Curve(
+            ADDITIVE,
+            np.zeros(1),
+            path,
+            deviance,
+            squared_error,
+            [np.asarray(each[0]) for each in held],
+        )
+        self._rounds.append((curve, whole))
+        self._n_rounds += n_rounds
+
+
+def _losses_on(design: Design, folds: FoldRange, predictor: RowPredictor) -> Floats:
+    """Σ w·deviance and Σ w·residual²."""
+
+    def of_rows(rows: Rows) -> Floats:
+        residuals, deviances = predictor.errors(rows)
+        return np.array([rows.weights @ deviances, rows.weights @ residuals**2])
+
+    return design.reduce(folds, of_rows, add)

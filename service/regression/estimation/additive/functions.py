@@ -1,0 +1,93 @@
+"""The functions on one axis, of which curves and surfaces are made, and how large each is likely to be.
+
+A curve is a straight line plus cosines of the knots' rank. Cosines make a random walk's prior
+diagonal, with variances that fall as 1/frequency², and those of a smoother walk as 1/frequency⁴.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from service.arrays import Floats, Mask
+from service.features.additive import Axis
+
+# The components of a prior.
+STRAIGHT, ROUGH, SMOOTH, APART = range(4)
+
+
+@dataclass
+class Functions:
+    table: Floats  # (functions, nodes): each has mean zero over the rows
+    variances: Floats  # (functions,), over the rows
+    patterns: Floats  # (components, functions)
+    # (functions,): how smooth each is, from 1 downwards.
+    smoothness: Floats
+    # Whether each is a level or a line, and whether it never falls.
+    is_plain: Mask
+    is_rising: Mask
+
+
+def functions_on(axis: Axis, shares: Floats, monotone: bool) -> Functions:
+    """`shares` holds each node's share of the rows. Where none has a gap, a gap is the average."""
+    size = len(shares) - 1
+    if axis.kind in ("levels", "weekday"):
+        table, smoothness, components = np.eye(size), np.ones(size), np.full(size, APART)
+    elif axis.kind == "curve":
+        table, smoothness = _ramps(size) if monotone else _cosines(size)
+        line = (axis.knots - axis.knots[0]) / np.ptp(axis.knots) if size > 1 else np.zeros(size)
+        line /= (
+            np.sqrt(shares[:-1] @ (line - shares[:-1] @ line / max(shares[:-1].sum(), 1e-300)) ** 2)
+            or 1
+        )
+        table, smoothness = np.vstack([line, table]), np.append(1.0, smoothness)
+        components = np.append(STRAIGHT, np.full(len(table) - 1, ROUGH))
+    else:
+        table, smoothness = _waves(size)
+        components = np.full(len(table), ROUGH)
+    table = np.hstack(
+        [
+            table - (table @ shares[:-1] / max(shares[:-1].sum(), 1e-300))[:, None],
+            np.zeros((len(table), 1)),
+        ]
+    )
+    is_rising = np.full(len(table), monotone)
+    if shares[-1] > 0 and axis.kind == "curve":
+        table = np.vstack([table, np.append(np.zeros(size), 1.0) - shares[-1]])
+        smoothness, components, is_rising = (
+            np.append(smoothness, 1.0),
+            np.append(components, APART),
+            np.append(is_rising, False),
+        )
+    variances = table**2 @ shares
+    patterns = (components == np.arange(4)[:, None]) * smoothness
+    patterns[SMOOTH] = patterns[ROUGH] ** 2 * (not monotone)
+    real = variances > 1e-12
+    return Functions(
+        table[real],
+        variances[real],
+        patterns[:, real],
+        smoothness[real],
+        components[real] != ROUGH,
+        is_rising[real],
+    )
+
+
+@lru_cache(maxsize=128)
+def _cosines(size: int) -> tuple[Floats, Floats]:
+    frequencies = np.pi * np.arange(1, size if size > 2 else 1) / max(size, 1)
+    table = np.sqrt(2) * np.cos(np.outer(frequencies, np.arange(size) + 0.5))
+    return table, (np.sin(frequencies[:1] / 2) / np.sin(frequencies / 2)) ** 2
+
+
+def _ramps(size: int) -> tuple[Floats, Floats]:
+    """The random walk's own steps, whose signs can be held."""
+    steps = np.triu(np.ones((size, size)))[1 if size > 2 else size :]
+    return steps, np.ones(len(steps))
+
+
+def _waves(size: int) -> tuple[Floats, Floats]:
+    harmonics = np.arange(1, size // 2)
+    angles = np.outer(harmonics, np.linspace(0, 2 * np.pi, size))
+    table = np.sqrt(2) * np.stack([np.cos(angles), np.sin(angles)], axis=1).reshape(-1, size)
+    return table, np.repeat(1.0 / harmonics**2, 2)

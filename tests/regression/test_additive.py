@@ -1,0 +1,358 @@
+"""The additive model, and `auto`'s choice between it and a linear one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import logit
+
+from tests.glm_oracles import FAMILIES, draw
+from tests.oracles import ARROW, as_arrow, columns_of, messy, problem
+from tests.server import codes
+
+
+def curved(n, seed=0):
+    """Columns, and a truth with a curve, a step, levels and a pair. `idle` does nothing."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.uniform(-2, 2, (n, 4)), columns=["a", "b", "c", "idle"])
+    frame["city"] = random.choice(["x", "y", "z"], n)
+    truth = np.sin(2 * frame.a) + (frame.b > 0.5) + frame.city.map({"x": 0, "y": 0.6, "z": -0.6})
+    return frame, (truth + 0.5 * frame.b * frame.c).to_numpy()
+
+
+def fit(api, frame, y, **options):
+    return api.fit(as_arrow(frame.assign(y=y)), media_type=ARROW, target="y", **options)
+
+
+def predict(api, model, frame, **options):
+    reply = api.predict(model, as_arrow(frame), media_type=ARROW, **options)
+    return reply if options else np.array(reply["predictions"])
+
+
+def effect(model, *columns):
+    return next(each for each in model["effects"] if set(each["columns"]) == set(columns))
+
+
+@pytest.mark.parametrize("family", ["gaussian", *FAMILIES])
+def test_curves_levels_and_pairs_are_recovered(api, family):
+    (frame, truth), (new, expected) = curved(4000), curved(2000, 1)
+    model = fit(
+        api, frame, draw(family, truth, np.random.default_rng(2)), method="additive", family=family
+    )
+    found = predict(api, model, new, explain=True)
+    link = {"gaussian": np.array, "binomial": logit}.get(family, np.log)
+    assert np.std(link(found["predictions"]) - expected) < (0.3 if family == "binomial" else 0.2)
+    assert_allclose(
+        found["baseline"] + np.sum(list(found["contributions"].values()), axis=0),
+        link(found["predictions"]),
+        atol=1e-9,
+    )
+    assert {frozenset(each["columns"]) for each in model["effects"][:4]} == {
+        frozenset(each) for each in ("a", "b", "bc", ["city"])
+    }
+    assert codes(model) == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "additive", "max_pairs": 0},
+        {},
+        {"degree": 3},
+        {"method": "ridge", "fit_intercept": False},
+        {"feature_maps": {"u": {"kind": "spline"}}},
+    ],
+)
+def test_an_effect_is_its_columns_contribution(api, options):
+    frame = messy(400)
+    model = api.fit(data=columns_of(frame), target="y", **options)
+    contributions = api.predict(model, data=columns_of(frame), explain=True)["contributions"]
+    sizes = [each["importance"] for each in model["effects"]]
+    assert sizes == sorted(sizes, reverse=True)
+    for each in model["effects"]:
+        (name,) = each["columns"]
+        assert_allclose(each["importance"], np.std(contributions[name]), 1e-8)
+        rows = columns_of(frame[:1]) | {name: each["x"]}
+        rows = {column: cells * (len(each["x"]) // len(cells)) for column, cells in rows.items()}
+        assert_allclose(
+            each["effect"],
+            api.predict(model, data=rows, explain=True)["contributions"][name],
+            atol=1e-9,
+        )
+    assert_allclose(
+        effect(model, "u")["missing"], contributions["u"][frame.u.isna().argmax()], atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("options", [{"method": "additive"}, {"interactions": True}])
+def test_a_pairs_surface_is_what_its_columns_do_together(api, options):
+    frame, truth = curved(2000)
+    model = fit(api, frame[["b", "c"]], truth, **options)
+    pair = effect(model, "b", "c")
+    grid = pd.MultiIndex.from_product([pair["x"], pair["y"]], names=pair["columns"]).to_frame(
+        index=False
+    )
+    rest = predict(api, model, grid).reshape(len(pair["x"]), -1) - pair["effect"]
+    assert_allclose(np.diff(np.diff(rest, axis=0), axis=1), 0, atol=1e-9)
+    assert pair["importance"] == pytest.approx(np.std(0.5 * frame.b * frame.c), rel=0.1)
+
+
+def test_max_pairs_is_kept(api):
+    frame, truth = curved(1500)
+    for most in (0, 1):
+        model = fit(api, frame, truth + frame.a * frame.idle, method="additive", max_pairs=most)
+        assert sum(len(each["columns"]) == 2 for each in model["effects"]) == most
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_sign_makes_the_prediction_monotone(api, family):
+    frame, truth = curved(1500)
+    model = fit(
+        api,
+        frame,
+        draw(family, truth + frame.a / 2, np.random.default_rng(0)),
+        method="additive",
+        family=family,
+        signs={"a": "+", "c": "-"},
+    )
+    for name, sign in (("a", 1), ("c", -1)):
+        for row in range(3):
+            sweep = (
+                frame.iloc[[row] * 200]
+                .assign(**{name: np.linspace(-3, 3, 200)})
+                .reset_index(drop=True)
+            )
+            assert (sign * np.diff(predict(api, model, sweep)) >= -1e-12).all()
+    assert effect(model, "a")["importance"] > 0.3
+
+
+def test_dates_give_a_trend_a_weekday_and_a_season(api):
+    days = pd.date_range("2021-01-01", periods=1200)
+    truth = (
+        np.arange(1200) / 400
+        + 2.0 * (days.weekday == 5)
+        + np.cos(2 * np.pi * days.dayofyear / 365.25)
+    )
+    y = truth + 0.3 * np.random.default_rng(0).normal(size=1200)
+    model = fit(api, pd.DataFrame({"day": days[:1100]}), y[:1100], method="auto")
+    cycles = effect(model, "day")["cycles"]
+    assert np.argmax(cycles["weekday"]["effect"]) == 5
+    assert np.ptp(cycles["season"]["effect"]) == pytest.approx(2, abs=0.3)
+    assert (
+        np.abs(predict(api, model, pd.DataFrame({"day": days[1100:]})) - truth[1100:]).max() < 0.6
+    )
+    assert "day, by weekday" in api.get(f"/models/{model['model_id']}/report").text
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_thousands_of_levels_are_shrunk_by_how_little_is_known_of_them(api, family):
+    random = np.random.default_rng(0)
+    shops, effects = random.integers(3000, size=12_000), 0.5 * random.normal(size=3000)
+    frame = pd.DataFrame({"shop": [f"s{at}" for at in shops], "x": random.normal(size=12_000)})
+    truth = effects[shops] + np.abs(frame.x.to_numpy()) / 2
+    model = fit(api, frame, draw(family, truth, random), method="auto", family=family)
+    found = predict(api, model, frame)
+    # Four noisy rows a level leave 0.33 at best. Unshrunk means leave 0.5, and so does no effect.
+    assert np.std((found if family == "gaussian" else np.log(found)) - truth) < 0.36
+    reply = predict(api, model, pd.DataFrame({"shop": ["new"], "x": [0.0]}), explain=True)
+    assert (reply["contributions"]["shop"], reply["flag_counts"]) == ([0], {"unseen_level": 1})
+
+
+def test_predictions_are_flat_beyond_the_training_range(api):
+    frame, truth = curved(500)
+    model = fit(api, frame, truth, method="additive")
+    edge, far = (predict(api, model, frame[:5].assign(a=a, b=-a)) for a in (2.0, 1e9))
+    assert_allclose(far, edge, 1e-12)
+
+
+@pytest.mark.parametrize("column", ["y", "a"])
+def test_a_few_wild_rows_do_not_bend_the_rest(api, column):
+    (frame, truth), (new, expected) = curved(1000), curved(1000, 1)
+    frame["y"] = truth + 0.3 * np.random.default_rng(0).normal(size=1000)
+    clean = np.std(predict(api, fit(api, frame, frame.y, method="auto"), new) - expected)
+    frame.loc[[5, 300, 700], column] = [1e4, -3e5, 2e6]
+    model = fit(api, frame, frame.y, method="auto")
+    assert np.sqrt(np.mean((predict(api, model, new) - expected) ** 2)) < 1.15 * clean
+    named = [each["rows"] for each in model["findings"] if each["code"] == "influential_rows"]
+    assert named == ([[5, 300, 700]] if column == "y" else [])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_linear_data_stays_linear_and_noise_shows_no_skill(api, seed):
+    X, y = problem(200 * (1 + seed), 6, 0.3, seed)
+    model = api.fit(X=X, y=y + 30, method="auto")
+    assert (model["method"] != "additive", model["target_transform"]) == (True, None)
+    assert {
+        (each["method"] == "additive", each["target_transform"]) for each in model["comparison"]
+    } == {(False, None), (False, "log"), (True, None), (True, "log")}
+    assert [each["method"] for each in model["comparison"] if each["chosen"]] == [model["method"]]
+    noise = np.random.default_rng(seed + 100).normal(size=len(y))
+    assert api.fit(X=X, y=noise, method="additive")["cv"]["mse"] > 0.975 * noise.var()
+
+
+@pytest.mark.parametrize(
+    ("drawn", "scale"), [("gamma", ("gaussian", "log")), ("poisson", ("poisson", None))]
+)
+def test_a_target_that_multiplies_gets_the_log_scale(api, drawn, scale):
+    frame, truth = curved(3000)
+    model = fit(
+        api, frame, draw(drawn, truth + frame.idle / 2, np.random.default_rng(0)), method="auto"
+    )
+    assert (model["method"], model["family"], model["target_transform"]) == ("additive", *scale)
+    (chosen,) = (each for each in model["comparison"] if each["chosen"])
+    assert chosen["mean_deviance"] == model["cv"]["mse"]
+    assert predict(api, model, frame).min() > 0
+
+
+def test_each_fold_learns_everything_from_its_own_rows(api):
+    frame, truth = curved(600)
+    frame["y"], frame["fold"] = (
+        truth + 0.3 * np.random.default_rng(0).normal(size=600),
+        np.arange(600) % 3,
+    )
+    options = {"target": "y", "method": "additive", "max_pairs": 1, "fold_column": "fold"}
+    folds = api.cv(data=columns_of(frame), **options)["folds"]
+    model = api.fit(data=columns_of(frame[frame.fold != 0]), **options)
+    test = frame[frame.fold == 0]
+    assert_allclose(
+        folds[0]["mse"],
+        np.mean((test.y - predict(api, model, test.reset_index(drop=True))) ** 2),
+        0.02,
+    )
+
+
+def test_groups_keep_a_column_that_names_them_from_looking_skilled(api):
+    random, groups = np.random.default_rng(0), np.arange(1200) // 40
+    data = {
+        "g": groups.tolist(),
+        "x": random.normal(size=30)[groups].tolist(),
+        "y": (random.normal(size=30)[groups] + 0.1 * random.normal(size=1200)).tolist(),
+    }
+    assert api.fit(data=data, target="y", method="auto", group_column="g")["cv"][
+        "mse"
+    ] > 0.9 * np.var(data["y"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"degree": 1},
+        {"interactions": True},
+        {"alphas": [0.1]},
+        {"feature_maps": {"x1": {"kind": "spline"}}},
+    ],
+)
+def test_chosen_terms_make_auto_linear(api, options):
+    X, y = problem(100, 3)
+    auto, linear = (
+        api.cv(X=X, y=y + X[:, 0] ** 2, method=method, **options) for method in ("auto", "linear")
+    )
+    assert auto["curves"] == linear["curves"]
+    assert api.refused("/cv", X=X, y=y, method="additive", **options)["code"] == "invalid_option"
+
+
+def test_a_table_too_wide_for_curves_is_linear(api):
+    X, y = problem(60, 300)
+    assert "additive" not in [
+        each["method"] for each in api.fit(X=X, y=y, method="auto")["comparison"]
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]},
+        {"x": list(range(40)), "y": [3] * 40},
+        {"x": [7] * 40, "z": [None] * 40, "y": np.sin(np.arange(40)).tolist()},
+        {
+            "x": (1e9 + np.sin(np.arange(60))).tolist(),
+            "y": (1e12 + 1e3 * np.sin(np.arange(60))).tolist(),
+        },
+        {"x": np.sin(np.arange(60)).tolist(), "y": (np.sin(np.arange(60)) > 0).tolist()},
+    ],
+)
+@pytest.mark.parametrize("method", ["additive", "auto"])
+def test_degenerate_tables_predict_within_their_targets(api, method, data):
+    model = api.fit(data=data, target="y", method=method)
+    found, (low, high) = (
+        np.array(api.predict(model, data=data)["predictions"]),
+        (min(data["y"]), max(data["y"])),
+    )
+    assert low - 0.1 * (high - low) <= found.min() <= found.max() <= high + 0.1 * (high - low)
+    assert api.get(f"/models/{model['model_id']}/report").status_code == 200
+
+
+def test_weights_and_exposure_count(api):
+    (frame, truth), random = curved(3000), np.random.default_rng(0)
+    frame["years"] = random.uniform(0.1, 10, 3000)
+    y = random.poisson(frame.years * np.exp(truth))
+    counts = fit(api, frame, y, method="additive", family="poisson", exposure_column="years")
+    rates = fit(
+        api, frame, y / frame.years, method="additive", family="poisson", weight_column="years"
+    )
+    assert np.std(np.log(predict(api, counts, frame) / frame.years) - truth) < 0.15
+    assert np.std(np.log(predict(api, rates, frame)) - truth) < 0.15
+
+
+def test_it_is_an_ordinary_stored_model(api):
+    frame, truth = curved(600)
+    frame.loc[::9, "a"] = np.nan
+    job = api.await_job(
+        api.job(
+            "/fit",
+            as_arrow(frame.assign(y=truth)),
+            media_type=ARROW,
+            target="y",
+            method="auto",
+            name="curved",
+            test_fraction=0.2,
+        )
+    )
+    model, expected = api.get("/models/curved").json(), predict(api, "curved", frame)
+    assert (job["status"], model["method"]) == ("succeeded", "additive")
+    exported = api.get("/models/curved/export").json()
+    assert (predict(api, api.post("/models/import", json=exported).json(), frame) == expected).all()
+    exported["model"]["additive"]["values"].pop()
+    assert api.post("/models/import", json=exported).json()["code"] == "invalid_model"
+    inputs = [
+        {
+            "name": name,
+            "shape": [1],
+            "datatype": "BYTES" if name == "city" else "FP64",
+            "data": [frame[name][1]],
+        }
+        for name in frame
+    ]
+    assert api.post("/v2/models/curved/infer", json={"inputs": inputs}).json()["outputs"][0][
+        "data"
+    ] == [expected[1]]
+    flags = predict(api, model, frame[:1].assign(b=99.0, city="new"), explain=True)["flag_counts"]
+    assert flags == {"imputed": 1, "unseen_level": 1, "out_of_range": 1}
+
+
+def test_the_diagnostics_refit_what_auto_chose(api):
+    frame, truth = curved(500)
+    table = {"data": columns_of(frame.assign(y=truth)), "target": "y", "method": "auto"}
+    curve, parts = (
+        api.ask("/learning-curve", **table, sizes=[5, 60, 400]),
+        api.ask("/bias-variance", **table, resamples=8),
+    )
+    assert curve["method"] == parts["method"] == "additive"
+    assert curve["test_mse"][2] < curve["test_mse"][1] / 4
+    assert parts["mse"] < truth.var() / 10
+
+
+@pytest.mark.parametrize("method", ["ols", "lasso", "auto"])
+def test_intervals_widen_with_the_errors_and_lean_with_them(api, method):
+    random = np.random.default_rng(0)
+    x = random.uniform(1, 10, 8000)
+    y = 5 * x + x * (random.exponential(size=8000) - 1)
+    model = fit(api, pd.DataFrame({"x": x[:3000]}), y[:3000], method=method)
+    found = pd.DataFrame(
+        predict(api, model, pd.DataFrame({"x": x[3000:]}), interval=0.9),
+        columns=["predictions", "lower", "upper"],
+    )
+    covered = (found.lower <= y[3000:]) & (y[3000:] <= found.upper)
+    assert 0.88 < covered.mean() < 0.92
+    assert covered.groupby(pd.qcut(found.predictions, 5)).mean().min() > 0.85
+    assert (found.upper - found.predictions).mean() > 1.5 * (found.predictions - found.lower).mean()
