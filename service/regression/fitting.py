@@ -166,7 +166,7 @@ def _tables(fitter: AdditiveFitter, estimate: Estimate) -> dict[str, Any]:
     encoder, tables = fitter.design.encoder, estimate.additive
     assert tables is not None
     seen = {
-        axis.column: axis.nodes >= 0 for axis in fitter.best[1].basis.axes if axis.kind == "levels"
+        axis.column: axis.nodes >= 0 for axis in fitter.best.fit.basis.axes if axis.kind == "levels"
     }
     axes = [replace(axis, nodes=axis.nodes[axis.nodes >= 0]) for axis in tables.axes]
     return {

@@ -48,7 +48,7 @@ def choose_sweeps(
     (estimator, *others), alphas = search.estimators, search.alphas
     if ADDITIVE in search.estimators:
         best = compare(TrainingData.of(source, spec, fold_spec), search).best
-        n_rounds = best.fitter.best_round if isinstance(best.fitter, AdditiveFitter) else 0
+        n_rounds = best.fitter.best.number if isinstance(best.fitter, AdditiveFitter) else 0
         return [
             Sweep(
                 best.curve.estimator, 1, np.array([best.alpha]), best.fitter.data.family, n_rounds

@@ -113,7 +113,7 @@ def test_a_sign_makes_the_prediction_monotone(api, family):
         draw(family, truth + frame.a / 2, np.random.default_rng(0)),
         method="additive",
         family=family,
-        signs={"a": "+", "c": "-"},
+        signs='{"a": "+", "c": "-"}',
     )
     for name, sign in (("a", 1), ("c", -1)):
         for row in range(3):
@@ -130,7 +130,7 @@ def test_dates_give_a_trend_a_weekday_and_a_season(api):
     days = pd.date_range("2021-01-01", periods=1200)
     truth = (
         np.arange(1200) / 400
-        + 2.0 * (days.weekday == 5)
+        + 2.0 * (days.day_of_week == 5)
         + np.cos(2 * np.pi * days.dayofyear / 365.25)
     )
     y = truth + 0.3 * np.random.default_rng(0).normal(size=1200)
@@ -178,7 +178,7 @@ def test_a_few_wild_rows_do_not_bend_the_rest(api, column):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_linear_data_stays_linear_and_noise_shows_no_skill(api, seed):
+def test_linear_data_stays_linear(api, seed):
     X, y = problem(200 * (1 + seed), 6, 0.3, seed)
     model = api.fit(X=X, y=y + 30, method="auto")
     assert (model["method"] != "additive", model["target_transform"]) == (True, None)
@@ -186,8 +186,14 @@ def test_linear_data_stays_linear_and_noise_shows_no_skill(api, seed):
         (each["method"] == "additive", each["target_transform"]) for each in model["comparison"]
     } == {(False, None), (False, "log"), (True, None), (True, "log")}
     assert [each["method"] for each in model["comparison"] if each["chosen"]] == [model["method"]]
-    noise = np.random.default_rng(seed + 100).normal(size=len(y))
-    assert api.fit(X=X, y=noise, method="additive")["cv"]["mse"] > 0.975 * noise.var()
+
+
+def test_pure_noise_shows_no_skill(api):
+    random, ratios = np.random.default_rng(0), []
+    for _ in range(12):
+        X, y = random.normal(size=(300, 10)), random.normal(size=300)
+        ratios.append(api.fit(X=X, y=y, method="additive")["cv"]["mse"] / y.var())
+    assert 1 < np.mean(ratios) < 1.05
 
 
 @pytest.mark.parametrize(

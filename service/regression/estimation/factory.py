@@ -25,5 +25,5 @@ def make_estimate(
     fitter: Fitter | AdditiveFitter, estimator: Estimator, alpha: float, path: Path
 ) -> Estimate:
     if isinstance(fitter, AdditiveFitter):
-        return additive_estimate(fitter.design, fitter.best[1])
+        return additive_estimate(fitter.design, fitter.best.fit)
     return fitter.estimate(estimator, alpha, path)

@@ -21,7 +21,8 @@ _LINEAR_TERMS = 1_500
 # Pairs are tried on each scale whose curves alone come within this share of the best.
 _IN_REACH = 0.04
 # A gain in loss is clear if it is this share at least, and two standard errors; or if large, one.
-_LEAST_GAIN, _LARGE_GAIN = 0.003, 0.05
+_LEAST_GAIN, _LARGE_GAIN, _HUGE_GAIN = 0.003, 0.05, 0.5
+_WILD_SHARE = 0.005
 
 
 def compare(data: TrainingData, search: Search) -> CrossValidation:
@@ -67,7 +68,9 @@ def _additive(scales: list[TrainingData], search: Search) -> list[CrossValidatio
     for at, fitter in enumerate(fitters):
         with stage(0.3 * at / len(fitters), 0.3 * (at + 1) / len(fitters)):
             fitter.add_curves()
-    errors = np.nan_to_num([fitter.best[0].squared_error.mean[0] for fitter in fitters], nan=np.inf)
+    errors = np.nan_to_num(
+        [fitter.best.curve.squared_error.mean[0] for fitter in fitters], nan=np.inf
+    )
     near = [
         fitter
         for fitter, error in zip(fitters, errors, strict=True)
@@ -76,7 +79,7 @@ def _additive(scales: list[TrainingData], search: Search) -> list[CrossValidatio
     for at, fitter in enumerate(near):
         with stage(0.3 + 0.7 * at / len(near), 0.3 + 0.7 * (at + 1) / len(near)):
             fitter.add_pairs()
-    choices = [Choice(fitter, 1, fitter.best[0], 0) for fitter in fitters]
+    choices = [Choice(fitter, 1, fitter.best.curve, 0) for fitter in fitters]
     return [CrossValidation(search, [choice], choice, choice) for choice in choices]
 
 
@@ -100,18 +103,37 @@ def _simplest(found: list[CrossValidation]) -> CrossValidation:
 
     def is_clearly_worse(each: CrossValidation) -> bool:
         gain = loss(each) - loss(best)
-        if not gain > max(_LEAST_GAIN * loss(each), floor):
+        if not gain > floor:
             return not np.isfinite(gain)
-        error = _error_of_difference(each.best, best.best, by_squares)
-        return gain > error * (
-            1 if gain > _LARGE_GAIN * loss(each) else 2
-        ) or gain > 3 * _LARGE_GAIN * loss(each)
+        error = _difference(each.best, best.best, by_squares, 0.0)[1]
+        return gain > _HUGE_GAIN * loss(best) or _is_clear(gain, error, loss(each))
 
-    return min((each for each in found if not is_clearly_worse(each)), key=complexity)
+    # A few wild rows can hide any difference, so those that remain are compared without them too.
+    close = [each for each in found if not is_clearly_worse(each)]
+    gains = [_difference(each.best, best.best, by_squares, _WILD_SHARE)[0] for each in close]
+    steadiest = close[int(np.argmin(gains))].best
+    return min(
+        (
+            each
+            for each in close
+            if loss(each) <= floor
+            or not _is_clear(*_difference(each.best, steadiest, by_squares, _WILD_SHARE))
+        ),
+        key=complexity,
+    )
 
 
-def _error_of_difference(first: Choice, second: Choice, by_squares: bool) -> float:
-    """The standard error of the difference in mean loss, row by row."""
+def _is_clear(gain: float, error: float, loss: float) -> bool:
+    return gain > max(_LEAST_GAIN * loss, error * (1 if gain > _LARGE_GAIN * loss else 2))
+
+
+def _difference(
+    first: Choice, second: Choice, by_squares: bool, limited: float
+) -> tuple[float, float, float]:
+    """The first's mean loss less the second's, the standard error of that, and the first's own.
+
+    The largest `limited` share of the rows' losses count as no larger than the others.
+    """
     data = first.fitter.data
     family = GAUSSIAN if by_squares else data.family
     (a, y, weights), b = first.held_out(), second.held_out()[0]
@@ -120,9 +142,11 @@ def _error_of_difference(first: Choice, second: Choice, by_squares: bool) -> flo
         if family == GAUSSIAN
         else (1e-12, 1 - 1e-12 if family.name == "binomial" else np.inf)
     )
-    differences = np.subtract(
-        *(family.deviance(y, family.link(each.clip(*limits))) for each in (a, b))
+    losses = np.array([family.deviance(y, family.link(each.clip(*limits))) for each in (a, b)])
+    losses = np.minimum(losses, np.quantile(losses, 1 - limited))
+    differences, shares = losses[0] - losses[1], weights / weights.sum()
+    gain = float(shares @ differences)
+    error = np.linalg.norm(shares * (differences - gain)) * np.sqrt(
+        len(y) / data.fold_rows[data.test_folds].sum()
     )
-    shares = weights / weights.sum()
-    spread = np.linalg.norm(shares * (differences - shares @ differences))
-    return float(spread * np.sqrt(len(y) / data.fold_rows[data.test_folds].sum()))
+    return gain, float(error), float(shares @ losses[0])

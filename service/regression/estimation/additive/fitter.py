@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -93,6 +94,14 @@ def _survey(
     return sample.compacted() if compact else sample, by_level
 
 
+class Round(NamedTuple):
+    """A curve of one point, and the fit on all training rows, after `number` rounds of learning."""
+
+    curve: Curve
+    fit: AdditiveFit
+    number: int
+
+
 class AdditiveFitter:
     resolution = 0.0
 
@@ -102,9 +111,7 @@ class AdditiveFitter:
         self.design = replace(self.bases.design, data=data)
         self._sample = replace(self.bases.sample, family=data.family)
         self._learners: dict[int | None, Learner] = {}
-        # By round: the curve of its one point, and its fit on all training rows.
-        self._rounds: list[tuple[Curve, AdditiveFit]] = []
-        self._n_rounds = 0
+        self._rounds: list[Round] = []
         mean = np.average(self._sample.y[self._sample.index(data.splits.training)], keepdims=True)
         if (
             not isinstance(data.family, Gaussian)
@@ -129,9 +136,9 @@ class AdditiveFitter:
         )
 
     @property
-    def best(self) -> tuple[Curve, AdditiveFit]:
+    def best(self) -> Round:
         """Of the rounds so far, the one with the least held-out deviance."""
-        return min(self._rounds, key=lambda each: each[0].deviance.mean[0])
+        return min(self._rounds, key=lambda each: each.curve.deviance.mean[0])
 
     def fit(self, n_rounds: int) -> AdditiveFit:
         """With no cross-validation."""
@@ -139,14 +146,6 @@ class AdditiveFitter:
         for _ in range(n_rounds):
             learner.advance(self.data.spec.max_pairs)
         return learner.finished()
-
-    @property
-    def best_round(self) -> int:
-        return (
-            self._n_rounds
-            if len(self._rounds) < self._n_rounds
-            else 1 + [each[0] for each in self._rounds].index(self.best[0])
-        )
 
     def add_curves(self) -> None:
         self._cross_validate(1)
@@ -158,10 +157,10 @@ class AdditiveFitter:
             self._cross_validate(2)  # Each round that is judged costs passes over every row.
             return
         for done in range(_PAIR_ROUNDS):
-            before = self.best[0].deviance.mean[0]
+            before = self.best.curve.deviance.mean[0]
             with stage(done / _PAIR_ROUNDS, (done + 1) / _PAIR_ROUNDS):
                 self._cross_validate(1)
-            if self.best[0].deviance.mean[0] > (1 - _WORTH_MORE * done) * before * (1 - 1e-9):
+            if self.best.curve.deviance.mean[0] > (1 - _WORTH_MORE * done) * before * (1 - 1e-9):
                 return
 
     def _learner(self, fold: int | None) -> Learner:
@@ -216,8 +215,9 @@ class AdditiveFitter:
             squared_error,
             [np.asarray(each[0]) for each in held],
         )
-        self._rounds.append((curve, whole))
-        self._n_rounds += n_rounds
+        self._rounds.append(
+            Round(curve, whole, n_rounds + (self._rounds[-1].number if self._rounds else 0))
+        )
 
 
 def _losses_on(design: Design, folds: FoldRange, predictor: RowPredictor) -> Floats:

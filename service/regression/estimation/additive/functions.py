@@ -13,7 +13,10 @@ from service.arrays import Floats, Mask
 from service.features.additive import Axis
 
 # The components of a prior.
-STRAIGHT, ROUGH, SMOOTH, APART = range(4)
+N_COMPONENTS = 5
+STRAIGHT, ROUGH, SMOOTH, APART, OUTER = range(N_COMPONENTS)
+# A line's outer reach lies this share of the range beyond all but this share of rows at each end.
+_REACH, _TAIL = 0.1, 0.02
 
 
 @dataclass
@@ -36,12 +39,19 @@ def functions_on(axis: Axis, shares: Floats, monotone: bool) -> Functions:
     elif axis.kind == "curve":
         table, smoothness = _ramps(size) if monotone else _cosines(size)
         line = (axis.knots - axis.knots[0]) / np.ptp(axis.knots) if size > 1 else np.zeros(size)
-        line /= (
-            np.sqrt(shares[:-1] @ (line - shares[:-1] @ line / max(shares[:-1].sum(), 1e-300)) ** 2)
-            or 1
+        # The line's outer reach, which few rows hold up, has to earn its own place.
+        reached = np.cumsum(shares[:-1]) / max(shares[:-1].sum(), 1e-300)
+        low, high = line[np.searchsorted(reached, [_TAIL, 1 - _TAIL]).clip(0, size - 1)]
+        inner = (
+            line.clip(low - _REACH * (high - low), high + _REACH * (high - low))
+            if high > low
+            else line
         )
-        table, smoothness = np.vstack([line, table]), np.append(1.0, smoothness)
-        components = np.append(STRAIGHT, np.full(len(table) - 1, ROUGH))
+        lines = np.array([inner, line - inner]) / (
+            np.sqrt(np.cov(inner, aweights=shares[:-1], ddof=0)) or 1
+        )
+        table, smoothness = np.vstack([lines, table]), np.append([1.0, 1.0], smoothness)
+        components = np.append([STRAIGHT, OUTER], np.full(len(table) - 2, ROUGH))
     else:
         table, smoothness = _waves(size)
         components = np.full(len(table), ROUGH)
@@ -60,9 +70,10 @@ def functions_on(axis: Axis, shares: Floats, monotone: bool) -> Functions:
             np.append(is_rising, False),
         )
     variances = table**2 @ shares
-    patterns = (components == np.arange(4)[:, None]) * smoothness
+    patterns = (components == np.arange(N_COMPONENTS)[:, None]) * smoothness
     patterns[SMOOTH] = patterns[ROUGH] ** 2 * (not monotone)
     real = variances > 1e-12
+    smoothness = np.where(components == OUTER, 0, smoothness)  # Which keeps it out of pairs.
     return Functions(
         table[real],
         variances[real],

@@ -27,12 +27,14 @@ from service.regression.estimation.design import Design
 from service.runtime.work import claim_memory, memory_scope
 from service.solver.families import Gaussian, LogGaussian
 from service.solver.rows import Rows
-from service.solver.smoothing import NEGLIGIBLE, shrink_levels, smooth
+from service.solver.smoothing import shrink_levels, smooth
 
 Work = Callable[[Rows, Located], Any]
 Merge = Callable[[Any, Any], Any]
 
 _MAX_STEPS = 12
+# The most terms in play: for the curves, more with each round of pairs, and with pairs in all.
+_CURVE_TERMS, _ROUND_TERMS, _TERMS = 2_000, 300, 1_200
 # Updates of the penalties: in the first step of the curves, of the pairs, and in each later step.
 _CURVE_ROUNDS, _PAIR_ROUNDS, _LATER_ROUNDS = 6, 3, 1
 # A residual is limited to this many times the size that this share of them stay under.
@@ -71,7 +73,7 @@ class Learner:
         self._level_variances = dict.fromkeys(basis.apart, self._dispersion / self._information / 4)
         self._freedom, self._level_freedom = 1.0, dict.fromkeys(basis.apart, 0.0)
         self._has_noise = bool(np.ptp(score) > 0) and self._dispersion > 0
-        self._has_curves = False
+        self._has_curves, self._most_terms = False, _CURVE_TERMS
 
     @property
     def has_every_row(self) -> bool:
@@ -83,19 +85,24 @@ class Learner:
         if not self._has_noise:
             return
         if self._has_curves:
-            blocks, rounds = self._pairs(max_pairs), _PAIR_ROUNDS
-            size = 0.02 * self._dispersion / self._information
-        else:
-            blocks, rounds = [Block.of_axis(basis, at) for at in basis.mains], _CURVE_ROUNDS
-            size = 0.5 * self._dispersion / self._information / max(len(blocks), 1)
-        if blocks or not self._has_curves:
-            terms.add(blocks, size)
-            self._settle(self._on_sample, self._sampled, rounds)
+            terms.add(self._pairs(max_pairs))
+            if len(terms.blocks) > len(basis.mains):
+                self._most_terms = min(np.count_nonzero(terms.coefficients) + _ROUND_TERMS, _TERMS)
+                self._settle(self._on_sample, self._sampled, _PAIR_ROUNDS)
+            return
+        size = 0.5 * self._dispersion / self._information / max(len(basis.mains), 1)
+        terms.add([Block.of_axis(basis, at, size) for at in basis.mains])
+        self._settle(self._on_sample, self._sampled, _CURVE_ROUNDS)
         self._has_curves = True
+
+    def _noise(self, weight: float) -> float:
+        """The variance of a coefficient of a standardized term, in rows of this weight."""
+        return self._dispersion * self._unit / (weight * self._information)
 
     def finished(self) -> AdditiveFit:
         read = self._on_sample if self.has_every_row else self._on_every_row
         if self._has_noise and not self.has_every_row:
+            self._most_terms += _ROUND_TERMS
             self._settle(read, self._weight, _PAIR_ROUNDS)
         fit = replace(self._fit, values=self._fit.values.copy())
         if isinstance(self._family, LogGaussian):
@@ -150,7 +157,7 @@ class Learner:
         )
         sides = sorted(basis.sides, key=lambda at: -sizes.get(basis.column_of(at), 0.0))
         scores = sample.weights * self._fit.working(sample, basis.located)[1]
-        return next_pairs(basis, sides, scores, set(terms.blocks), room)
+        return next_pairs(basis, sides, scores, set(terms.blocks), room, self._noise(self._sampled))
 
     def _settle(self, read: Callable[[Work, Merge], Any], weight: float, rounds: int) -> None:
         """Newton steps on the rows that `read` visits, with the penalties learned along the way."""
@@ -160,6 +167,10 @@ class Learner:
             layout,
             np.append(fit.values, np.zeros(layout[-1, 2] - len(fit.values))),
         )
+        # The first dispersion is the whole target's, so the curves keep terms that it would rule
+        # out.
+        terms.choose(self._noise(weight) * (1 if self._has_curves else 1e-3), self._most_terms)
+        self._move(terms.coefficients, fit.constant)
         is_gaussian, before = isinstance(self._family, Gaussian), None
         with memory_scope():
             claim_memory(8 * (6 * len(terms.signs) ** 2 + 1_024 * len(terms.signs)))
@@ -187,15 +198,7 @@ class Learner:
                 self._limit_residuals()
                 if moved < _SETTLED * self._freedom:
                     break
-        scale = self._weight / weight / self._dispersion
-        kept = (
-            (terms.prior.variances * gram.diagonal() * scale > NEGLIGIBLE)
-            | (terms.coefficients != 0)
-            if terms.blocks
-            else np.ones(1, bool)
-        )
-        kept[0], self._information = True, float(gram[0, 0] * unit / weight)
-        terms.keep(kept)
+        self._information = float(gram[0, 0] * unit / weight)
 
     def _step(self, gram: Floats, sums: Floats, n_rows: float, rounds: int) -> float:
         """Returns how far it moved the fit, as a sum of squares over the dispersion."""

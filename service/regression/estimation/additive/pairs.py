@@ -13,8 +13,9 @@ from service.runtime.work import checkpoint
 _LEADING, _TESTED = 4, 300
 # In standard deviations of the statistic where the pair does nothing.
 _EVIDENCE = 3.0
+_START = 3.0
 _TILE_ROWS = 2_048
-_ROUND_TERMS = 400
+_ROUND_PAIRS = 24
 
 
 def next_pairs(
@@ -23,23 +24,19 @@ def next_pairs(
     scores: Floats,
     known: Collection[tuple[int, int]],
     most: int,
+    noise: float,
 ) -> list[Block]:
     """`sides` has the likeliest axes first, and `scores` the sample's weighted residuals."""
     sides, statistics = _statistics(basis, sides, scores)
-    room = int(np.clip(basis.n_rows / 4, 30, _ROUND_TERMS))
-    each, found = int(np.clip(np.sqrt(basis.n_rows) / 2.5, 8, 48)), list[Block]()
+    found = list[Block]()
     for place in np.argsort(-statistics, axis=None, kind="stable").tolist():
         a, b = divmod(place, len(sides))
-        if statistics[a, b] < _EVIDENCE or room <= 0 or len(found) >= most:
+        if statistics[a, b] < _EVIDENCE or len(found) >= min(most, _ROUND_PAIRS):
             break
         first, second = sorted((sides[a], sides[b]))
         if (first, second) not in known:
-            # Each level needs terms of its own.
-            levels = max(int(basis.functions[at].is_plain.sum()) for at in (first, second))
-            found.append(
-                Block.of_pair(basis, first, second, min(max(each, 4 * levels), 2 * _ROUND_TERMS))
-            )
-            room -= len(found[-1].signs)
+            # The statistic is about what the pair explains, in units of the noise.
+            found.append(Block.of_pair(basis, first, second, _START * statistics[a, b] * noise))
     return found
 
 
@@ -48,7 +45,9 @@ def _statistics(basis: Basis, sides: Sequence[int], scores: Floats) -> tuple[lis
     tested, functions, weights = list[int](), list[np.ndarray](), list[Floats]()
     for at in sides:
         own = basis.functions[at]
-        chosen = np.flatnonzero(own.is_plain | (np.cumsum(~own.is_plain) <= _LEADING))
+        chosen = np.flatnonzero(
+            (own.smoothness > 0) & (own.is_plain | (np.cumsum(~own.is_plain) <= _LEADING))
+        )
         if basis.axes[at].kind == "curve" and not own.is_plain.all():
             chosen = chosen[1:]  # The line is nearly the first cosine again.
         if sum(map(len, functions)) + len(chosen) <= _TESTED:

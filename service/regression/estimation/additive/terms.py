@@ -7,94 +7,128 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.arrays import Floats, Ints, Mask
+from service.arrays import Floats, Ints
 from service.features.additive import NO_AXIS
 from service.regression.estimation.additive.basis import Basis
+from service.regression.estimation.additive.functions import N_COMPONENTS, ROUGH, SMOOTH, STRAIGHT
 from service.runtime.kernels import INDEX, INDEXES, OUT_VECTOR, VECTOR, kernel
 from service.solver.smoothing import Prior
+
+# A term is worth fitting if its prior variance is this share of its noise.
+_WORTH = 0.05
 
 
 @dataclass
 class Block:
-    """The terms of one table."""
+    """All the terms that one table can have."""
 
     axes: tuple[int, int]
     factors: Ints  # (2, terms): the functions that are multiplied
-    patterns: Floats  # (components, terms): each adds up to a variance of 1 over the rows
+    patterns: Floats  # (components, terms)
+    variances: Floats  # (terms,), over the rows
     signs: Floats
+    # The variance over the rows that each component starts with.
+    size: float
 
     @classmethod
-    def of_axis(cls, basis: Basis, at: int) -> "Block":
+    def of_axis(cls, basis: Basis, at: int, size: float) -> "Block":
         own = basis.functions[at]
         functions = basis.first_function[at] + np.arange(len(own.table))
-        factors, signs = (
+        signs = np.where(own.is_rising, basis.signs.get(at, 0.0), 0.0)
+        return cls(
+            (at, NO_AXIS),
             np.stack([functions, 0 * functions]),
-            np.where(own.is_rising, basis.signs.get(at, 0.0), 0.0),
+            own.patterns,
+            own.variances,
+            signs,
+            size,
         )
-        return cls((at, NO_AXIS), factors, _normalized(own.patterns, own.variances), signs)
 
     @classmethod
-    def of_pair(cls, basis: Basis, first: int, second: int, most: int) -> "Block":
-        """The `most` products that are likely to matter most."""
+    def of_pair(cls, basis: Basis, first: int, second: int, size: float) -> "Block":
         a, b = basis.functions[first], basis.functions[second]
-        smoothness, variances = (
-            np.outer(a.smoothness, b.smoothness).ravel(),
-            np.outer(a.variances, b.variances).ravel(),
+        rows, columns = np.indices((len(a.table), len(b.table))).reshape(2, -1)
+        is_plain, smoothness = (
+            a.is_plain[rows] & b.is_plain[columns],
+            a.smoothness[rows] * b.smoothness[columns],
         )
-        kept = np.sort(np.argsort(-smoothness * np.sqrt(variances), kind="stable")[:most])
-        rows, columns = np.divmod(kept, len(b.table))
-        is_plain, smoothness = a.is_plain[rows] & b.is_plain[columns], smoothness[kept]
-        patterns = np.array(
-            [is_plain, smoothness * ~is_plain, smoothness**2 * ~is_plain, 0 * smoothness]
-        )
+        patterns = np.zeros((N_COMPONENTS, len(rows)))
+        patterns[[STRAIGHT, ROUGH, SMOOTH]] = smoothness * [
+            is_plain,
+            ~is_plain,
+            smoothness * ~is_plain,
+        ]
         factors = np.stack(
             [basis.first_function[first] + rows, basis.first_function[second] + columns]
         )
         return cls(
-            (first, second), factors, _normalized(patterns, variances[kept]), np.zeros(len(kept))
+            (first, second),
+            factors,
+            patterns,
+            a.variances[rows] * b.variances[columns],
+            np.zeros(len(rows)),
+            size,
         )
-
-
-def _normalized(patterns: Floats, variances: Floats) -> Floats:
-    return patterns / np.maximum(patterns @ variances, 1e-300)[:, None]
 
 
 class Terms:
-    """Term 0 is the intercept. It counts as the first table's, but has no share in it."""
+    """Those of every table so far, of which the likeliest are in play.
+
+    Term 0 is the intercept. It counts as the first table's, but has no share in it.
+    """
 
     def __init__(self) -> None:
         self.blocks: list[tuple[int, int]] = []
-        self.factors, self.signs, self.coefficients = (
+        self._factors, self._signs, self._variances = (
             np.zeros((2, 1), np.int64),
             np.zeros(1),
-            np.zeros(1),
+            np.ones(1),
         )
+        self._owners, self._patterns, self._in_play = (
+            np.zeros(1, np.int64),
+            np.zeros((N_COMPONENTS, 1)),
+            np.zeros(1, np.int64),
+        )
+        # These are of the terms in play.
+        self.factors, self.signs, self.coefficients = self._factors, self._signs, np.zeros(1)
         self.prior = Prior(
-            np.zeros(1, np.int64), np.zeros((4, 1)), np.zeros((4, 0)), np.zeros(0, np.int64)
+            self._owners, self._patterns, np.zeros((N_COMPONENTS, 0)), np.zeros(0, np.int64)
         )
 
-    def add(self, blocks: list[Block], size: float) -> None:
-        """Each starts with components of this size."""
-        prior, counts = self.prior, [len(block.signs) for block in blocks]
-        owners = np.repeat(len(self.blocks) + np.arange(len(blocks)), counts)
-        self.prior = Prior(
-            np.append(prior.blocks, owners),
-            np.hstack([prior.patterns, *(block.patterns for block in blocks)]),
-            np.hstack([prior.sizes, np.full((4, len(blocks)), size)]),
-            np.append(prior.kinds, [block.axes[1] != NO_AXIS for block in blocks]).astype(np.int64),
+    def add(self, blocks: list[Block]) -> None:
+        counts, prior = [len(block.signs) for block in blocks], self.prior
+        self._owners = np.append(
+            self._owners, np.repeat(len(self.blocks) + np.arange(len(blocks)), counts)
         )
+        shares = (
+            each.patterns / np.maximum(each.patterns @ each.variances, 1e-300)[:, None]
+            for each in blocks
+        )
+        self._patterns = np.hstack([self._patterns, *shares])
+        self._factors = np.hstack([self._factors, *(block.factors for block in blocks)])
+        self._signs = np.concatenate([self._signs, *(block.signs for block in blocks)])
+        self._variances = np.concatenate([self._variances, *(block.variances for block in blocks)])
         self.blocks += [block.axes for block in blocks]
-        self.factors = np.hstack([self.factors, *(block.factors for block in blocks)])
-        self.signs = np.concatenate([self.signs, *(block.signs for block in blocks)])
-        self.coefficients = np.append(self.coefficients, np.zeros(len(owners)))
-
-    def keep(self, kept: Mask) -> None:
-        self.factors, self.signs = self.factors.compress(kept, 1), self.signs[kept]
-        self.prior.blocks, self.prior.patterns = (
-            self.prior.blocks[kept],
-            self.prior.patterns[:, kept],
+        prior.sizes = np.hstack(
+            [prior.sizes, np.tile([block.size for block in blocks], (N_COMPONENTS, 1))]
         )
-        self.coefficients = self.coefficients[kept]
+        prior.kinds = np.array([second != NO_AXIS for _, second in self.blocks], np.int64)
+
+    def choose(self, noise: float, most: int) -> None:
+        """Put in play the terms that stand out most from the `noise` of a coefficient."""
+        if not self.blocks:
+            return
+        ratios = Prior(self._owners, self._patterns, self.prior.sizes, self.prior.kinds).variances
+        ratios *= self._variances / noise
+        ratios[0] = np.inf
+        chosen = np.sort(
+            np.argsort(-ratios, kind="stable")[: min(most, int((ratios > _WORTH).sum()))]
+        )
+        coefficients = np.zeros(len(ratios))
+        coefficients[self._in_play] = self.coefficients
+        self._in_play, self.coefficients = chosen, coefficients[chosen]
+        self.factors, self.signs = self._factors.take(chosen, 1), self._signs[chosen]
+        self.prior.blocks, self.prior.patterns = self._owners[chosen], self._patterns[:, chosen]
 
     def write(self, basis: Basis, layout: Ints, values: Floats) -> None:
         """Replace the tables in `values` by those that the coefficients make."""
