@@ -1,4 +1,4 @@
-"""An additive model as tables: a value at each node of one axis, or of two, joined by straight lines."""
+"""An additive model as tables: values at the nodes of one axis or two, joined by straight lines."""
 
 from collections.abc import Sequence
 from itertools import accumulate

@@ -67,7 +67,10 @@ def node_values(model: Model, tables: Additive) -> dict[str, float]:
                 for point in _points(model, axis)
             )
             found.update(
-                {stem + label: value for label, value in zip(labels, values, strict=False)}
+                {
+                    stem + label: value
+                    for label, value in zip(labels, values[_inside(axis)], strict=True)
+                }
             )
             if values[-1] and axis.kind == "curve":
                 found[f"{name}={MISSING_LABEL}"] = values[-1]
@@ -84,7 +87,10 @@ def _additive(model: Model, tables: Additive) -> Iterator[Effect]:
             (first, second), table = tables.blocks[at], tables.table(at)
             axis = tables.axes[first]
             if len(columns) == 2:
-                found.columns, found.effect = list(sources[at]), table[:-1, :-1]
+                found.columns, found.effect = (
+                    list(sources[at]),
+                    table[_inside(axis), _inside(tables.axes[second])],
+                )
                 found.x, found.y = _points(model, axis), _points(model, tables.axes[second])
                 found.cycles = {
                     each.kind: ([], np.zeros(0))
@@ -94,7 +100,7 @@ def _additive(model: Model, tables: Additive) -> Iterator[Effect]:
             elif second == NO_AXIS and axis.kind in ("curve", "levels"):
                 found.x, found.effect, found.missing = (
                     _points(model, axis),
-                    table[:-1, 0],
+                    table[_inside(axis), 0],
                     float(table[-1, 0]) or None,
                 )
             elif second == NO_AXIS:
@@ -102,11 +108,16 @@ def _additive(model: Model, tables: Additive) -> Iterator[Effect]:
         yield found
 
 
+def _inside(axis: Axis) -> slice:
+    """Every node but the one for gaps, and a curve's two beyond the training range."""
+    return slice(1, -2) if axis.kind == "curve" else slice(-1)
+
+
 def _points(model: Model, axis: Axis) -> Points:
     return (
         _levels(model, model.columns.categories[axis.column])
         if axis.kind == "levels"
-        else axis.knots.tolist()
+        else np.append(axis.knots, 0)[_inside(axis)].tolist()
     )
 
 

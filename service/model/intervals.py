@@ -62,6 +62,9 @@ def conformal_bounds(model: Model, coverage: float, predicted: Floats) -> tuple[
 def usual_sizes(family: Family, widths: Widths, predicted: Floats) -> tuple[Floats, Floats]:
     """Of an error below each prediction, and of one above it."""
     root = np.sqrt(family.variance(predicted))
+    if family != GAUSSIAN:
+        # Nothing shows that relative errors go on shrinking, as for a far larger exposure.
+        root *= np.maximum(predicted / max(widths.highest, 1e-300), 1) ** (1 - family.power / 2)
     below, above = (
         root * np.interp(predicted, widths.knots, side) for side in (widths.below, widths.above)
     )

@@ -74,6 +74,8 @@ class Widths(Stored, frozen=True):
     above: Floats
     # The share of targets that are zero.
     zeros: Floats
+    # The largest prediction that these were learned from.
+    highest: float
 
 
 class Calibration(Stored, frozen=True):

@@ -119,4 +119,4 @@ def _widths(
     sides = np.maximum(sides / np.maximum(overall, 1e-300), 0.02)
     knots, first = np.unique(means[0], return_index=True)
     below, above = np.maximum(sides, 0.1 * sides.mean(axis=0))[:, first]
-    return Widths(knots, below, above, means[3, first])
+    return Widths(knots, below, above, means[3, first], float(predicted[-1]))

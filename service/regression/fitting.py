@@ -134,7 +134,7 @@ def _finish(
 
 
 def _terms(fitter: Fitter, estimate: Estimate) -> dict[str, Any]:
-    """A linear model's own fields: without unseen terms, and with every column's mean to fill gaps."""
+    """A linear model's own fields: without unseen terms, and with the means that fill gaps."""
     encoder, scaling = fitter.design.encoder, fitter.scaling
     kept, fill = seen_terms(encoder, scaling), encoder.fill.copy()
     fill[encoder.plain] = scaling.mean[: len(encoder.plain)]

@@ -18,7 +18,7 @@ class Rows(Input):
 
 
 class TrainingRows(Rows):
-    y: list[float | None] | None = None
+    y: list[float | None] | list[bool | None] | list[str | None] | None = None
     """The target for each row of `X`."""
 
 

@@ -35,6 +35,10 @@ class Family:
     def mean(self, eta: Floats) -> Floats:
         return np.exp(eta)
 
+    def inside(self, mean: Floats, n_rows: int) -> Floats:
+        """A mean whose link is finite: where the rows have one outcome, half a row has another."""
+        return mean if np.isfinite(self.link(mean)).all() else (n_rows * mean + 0.5) / (n_rows + 1)
+
     def bounded(self, eta: Floats) -> Floats:
         """Held to where a loss is finite, so that a wild fit scores badly and does not overflow."""
         return eta if self == GAUSSIAN else eta.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)

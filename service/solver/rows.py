@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from service.arrays import Codes, Floats, Ints
+from service.arrays import Codes, Floats, Ints, Keys
 from service.runtime.kernels import CODES, FLOAT, INDEX, MATRIX, OUT_MATRIX, VECTOR, kernel
 
 
@@ -27,6 +27,8 @@ class Rows:
     offsets: Floats | None = None
     # (rows,): the target itself, where least squares fits its log or has the offsets taken off.
     untransformed: Floats | None = None
+    # (rows,): each one's group or time, where there is one.
+    units: Keys | None = None
 
     @property
     def target(self) -> Floats:
@@ -41,6 +43,7 @@ class Rows:
             self.y[part], self.weights[part], self.rounding,
             None if self.offsets is None else self.offsets[part],
             None if self.untransformed is None else self.untransformed[part],
+            None if self.units is None else self.units[part],
         )  # fmt: skip
 
     def tiles(self, height: int) -> Iterator["Rows"]:

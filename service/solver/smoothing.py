@@ -20,7 +20,7 @@ from service.solver.quadratic import block_of
 # A term whose prior variance is less than this share of its noise is left at zero.
 NEGLIGIBLE = 0.02
 # How many degrees of freedom draw a size towards the typical one of its kind.
-_PULL = 0.5
+_PULL = 1.0
 
 
 @dataclass
@@ -33,6 +33,8 @@ class Prior:
 
     @property
     def variances(self) -> Floats:
+        if not self.sizes.size:
+            return np.zeros(len(self.blocks))
         return np.asarray((self.patterns * self.sizes[:, self.blocks]).sum(axis=0))
 
     def update(self, explained: Floats, freedom: Floats) -> None:
@@ -92,7 +94,7 @@ def smooth(
         freedom[terms] = np.clip(1 - ridge * np.einsum("ij,ij->j", matrix, matrix), 0, 1)
         if n_rows is not None:
             residual = max(float(squares - b @ linear - ridge @ b[terms] ** 2), 1e-13 * squares)
-            dispersion = residual / max(n_rows - float(freedom.sum()), 0.1 * n_rows)
+            dispersion = residual / max(n_rows - float(freedom.sum()), 0.1 * n_rows) or dispersion
         if left:
             prior.update(b**2 / np.maximum(variances, 1e-300), freedom)
     if signed is not None:

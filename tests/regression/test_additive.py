@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logit
 
-from tests.glm_oracles import FAMILIES, draw
+from tests.glm_oracles import FAMILIES, deviance, draw
 from tests.oracles import ARROW, as_arrow, columns_of, messy, problem
 from tests.server import codes
 
@@ -131,7 +131,7 @@ def test_dates_give_a_trend_a_weekday_and_a_season(api):
     truth = (
         np.arange(1200) / 400
         + 2.0 * (days.day_of_week == 5)
-        + np.cos(2 * np.pi * days.dayofyear / 365.25)
+        + np.cos(2 * np.pi * days.day_of_year / 365.25)
     )
     y = truth + 0.3 * np.random.default_rng(0).normal(size=1200)
     model = fit(api, pd.DataFrame({"day": days[:1100]}), y[:1100], method="auto")
@@ -158,11 +158,14 @@ def test_thousands_of_levels_are_shrunk_by_how_little_is_known_of_them(api, fami
     assert (reply["contributions"]["shop"], reply["flag_counts"]) == ([0], {"unseen_level": 1})
 
 
-def test_predictions_are_flat_beyond_the_training_range(api):
+def test_a_straight_effect_goes_on_for_half_the_range_and_then_is_flat(api):
     frame, truth = curved(500)
-    model = fit(api, frame, truth, method="additive")
-    edge, far = (predict(api, model, frame[:5].assign(a=a, b=-a)) for a in (2.0, 1e9))
-    assert_allclose(far, edge, 1e-12)
+    model = fit(api, frame, truth + 10 * frame.idle, method="additive")
+    edge, beyond, far, further = (
+        predict(api, model, frame[:5].assign(idle=x)) for x in (2.0, 3.0, 4.1, 1e9)
+    )
+    assert_allclose([beyond - edge, far - edge], [[10] * 5, [20] * 5], 0.05)
+    assert_allclose(further, far, 1e-12)
 
 
 @pytest.mark.parametrize("column", ["y", "a"])
@@ -362,3 +365,74 @@ def test_intervals_widen_with_the_errors_and_lean_with_them(api, method):
     assert 0.88 < covered.mean() < 0.92
     assert covered.groupby(pd.qcut(found.predictions, 5)).mean().min() > 0.85
     assert (found.upper - found.predictions).mean() > 1.5 * (found.predictions - found.lower).mean()
+
+
+def test_a_rare_group_far_from_the_rest_is_learned(api):
+    frame, truth = curved(3000)
+    frame["vip"] = np.arange(3000) % 100 == 0
+    y = truth + 5000 * frame.vip + 0.3 * np.random.default_rng(0).normal(size=3000)
+    assert np.std(predict(api, fit(api, frame, y, method="additive"), frame) - y) < 0.4
+
+
+@pytest.mark.parametrize("family", ["gaussian", "gamma"])
+def test_a_long_tail_stays_in_the_mean(api, family):
+    frame, truth = curved(5000)
+    y = np.exp(truth / 4 + 1.7 * np.random.default_rng(1).normal(size=5000))
+    found = predict(api, fit(api, frame, y, method="additive", family=family), frame)
+    # Each family's own equation for the intercept.
+    assert (np.mean(y / found) if family == "gamma" else y.mean() / found.mean()) == pytest.approx(
+        1, rel=0.01
+    )
+
+
+@pytest.mark.parametrize("seed", [0, 3, 4])
+def test_a_risk_that_soars_in_both_tails_is_followed_smoothly(api, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(6500, 3)), columns=["a", "b", "c"])
+    truth = 0.6 * frame.a.to_numpy() ** 2 - 5
+    y = draw("binomial", truth, random)
+    found = logit(predict(api, fit(api, frame[:2500], y[:2500], method="auto"), frame[2500:]))
+    losses = [deviance("binomial", y[2500:], eta).mean() for eta in (found, truth[2500:])]
+    assert losses[0] < 1.08 * losses[1]
+
+
+def test_columns_that_only_name_the_groups_get_no_curve(api):
+    random, groups = np.random.default_rng(1), np.arange(1200) // 20
+    a, b, levels = random.normal(size=(3, 60))[:, groups]
+    frame = pd.DataFrame({"a": a, "b": b, "c": random.normal(size=1200), "g": groups})
+    y = 2 * np.sin(2 * frame.c) + levels + 0.3 * random.normal(size=1200)
+    first, *others = fit(api, frame, y, method="auto", group_column="g")["effects"]
+    assert (first["columns"], first["importance"] > 1.3) == (["c"], True)
+    assert all(each["importance"] < 0.25 for each in others)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_skewed_straight_effect_does_not_cost_the_curves(api, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({"z": random.lognormal(0, 1.5, 2000), "a": random.normal(size=2000)})
+    truth = frame.z + 2 * np.sin(2 * frame.a)
+    model = fit(api, frame, truth + 0.3 * random.normal(size=2000), method="auto")
+    assert np.std(predict(api, model, frame) - truth) < 0.1
+
+
+def test_a_forecast_has_both_the_trend_and_the_weekdays(api):
+    days = pd.date_range("2021-01-01", periods=1200)
+    truth = 100 + 0.1 * np.arange(1200) + 20 * (days.day_of_week > 4)
+    y, frame = truth + 2 * np.random.default_rng(0).normal(size=1200), pd.DataFrame({"t": days})
+    model = fit(api, frame[:1020], y[:1020], method="auto", time_column="t", features="t")
+    assert np.abs(predict(api, model, frame[1020:]) - truth[1020:]).max() < 2
+
+
+def test_levels_far_from_the_others_are_not_taken_for_wild_rows(api):
+    random = np.random.default_rng(0)
+    levels, effects = random.integers(400, size=6000), np.append([40] * 4, random.normal(size=396))
+    frame = pd.DataFrame({"shop": [f"s{at}" for at in levels]})
+    model = fit(api, frame, effects[levels] + 0.3 * random.normal(size=6000), method="additive")
+    assert_allclose(predict(api, model, frame)[levels < 4], 40, atol=0.4)
+
+
+def test_amounts_that_are_mostly_zero_are_not_predicted_below_it(api):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.normal(size=2000)})
+    y = random.poisson(np.exp(0.5 * frame.x - 3)) * random.gamma(2, 500, 2000)
+    assert predict(api, fit(api, frame, y, method="auto"), frame).min() >= 0

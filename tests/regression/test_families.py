@@ -455,3 +455,54 @@ def test_the_diagnostics_the_report_and_an_export_follow_the_family(api, family)
         headers={"content-type": "application/json"},
     )
     assert api.predict(copy.json(), X=X)["predictions"] == api.predict(model, X=X)["predictions"]
+
+
+def test_a_few_huge_predictions_do_not_shrink_the_others_of_a_log_target(api):
+    random = np.random.default_rng(3)
+    x = random.lognormal(size=2000)
+    model = api.fit(X=x[:, None], y=x * random.lognormal(0, 0.3, 2000), target_transform="log")
+    assert 0.8 < model["mean_factor"] < 1.3
+
+
+@pytest.mark.parametrize("method", ["ols", "lasso", "auto"])
+def test_a_table_of_tallies_is_fitted_as_the_rows_that_it_counts(api, method):
+    data = {"x": [0, 0, 1, 1, 2, 2], "y": ["yes", "no"] * 3, "n": [100, 900, 300, 700, 600, 400]}
+    model = api.fit(
+        data=data, target="y", weight_column="n", weight_kind="frequency", method=method
+    )
+    assert_allclose(
+        api.predict(model, data={"x": [0, 1, 2]})["predictions"], [0.1, 0.3, 0.6], atol=0.02
+    )
+    assert "overfitting" not in codes(model)
+
+
+def test_diagnostics_go_on_where_a_sample_has_no_positive_row(api):
+    random = np.random.default_rng(0)
+    y = 1.0 * (random.permutation(300) < 4)
+    table = {"X": (random.normal(size=300) + y)[:, None], "y": y, "family": "binomial"}
+    assert api.ask("/learning-curve", **table)["test_deviance"][-1] < 0.2
+    assert api.ask("/bias-variance", **table, resamples=100)["mse"] < 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_interval_at_a_far_larger_exposure_holds_the_true_mean(api, seed):
+    random = np.random.default_rng(seed)
+    x, years = random.normal(size=300), random.uniform(0.1, 3, 300)
+    y = random.poisson(years * np.exp(1 + 0.5 * x))
+    model = api.fit(X=np.column_stack([x, years]), y=y, family="poisson", exposure_column="x2")
+    found = api.predict(model, X=[[0, 1000]], interval=0.9)
+    assert found["lower"][0] < 1000 * np.e - 100 < 1000 * np.e + 100 < found["upper"][0]
+
+
+@pytest.mark.parametrize("labels", [(True, False), ("yes", "no")])
+def test_y_beside_a_matrix_may_be_labels(api, labels):
+    X, y = glm_problem("binomial", 100, 2)
+    model = api.fit(X=X, y=[labels[int(1 - each)] for each in y])
+    assert model["coefficients"] == api.fit(X=X, y=y, family="binomial")["coefficients"]
+
+
+def test_tiny_counts_are_no_subtotals(api):
+    X, y = glm_problem("poisson", 200, 2)
+    assert_allclose(
+        *(slopes(api.fit(X=X, y=y * unit, family="poisson")) for unit in (1, 1e-12)), 1e-9
+    )

@@ -207,3 +207,14 @@ def test_claims_get_their_published_p_values_as_a_rate_and_as_counts(api, refere
     assert model["inference"]["terms"]["District=2"]["p_value"] == pytest.approx(0.548, abs=5e-4)
     assert 64 * model["metrics"]["train"]["deviance"] == pytest.approx(51.420, abs=5e-4)
     assert model["inference"]["degrees_of_freedom"] == 54
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_few"), [([100, 100], True), ([200] + [8] * 29, True), ([20] * 10, False)]
+)
+def test_errors_that_rest_on_few_groups_say_so(api, sizes, is_few):
+    X, y = glm_problem("gaussian", sum(sizes), 1)
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    assert (
+        "few_groups" in codes(api.fit(X=np.column_stack([X, groups]), y=y, group_column="x2"))
+    ) == is_few

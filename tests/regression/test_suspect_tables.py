@@ -222,3 +222,16 @@ def test_the_clean_reference_tables_raise_no_alarm(api, reference):
     for path, target in tables.items():
         file = (reference / f"{path}.csv").read_bytes()
         assert TABLE_FINDINGS.isdisjoint(codes(api.fit(file, target=target))), path
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_refused"),
+    [
+        ("a,1,10\nb,2,14\nc,6,31\nd,4,20\nAverage,3.3,18.8", True),
+        ("a,1,10\nb,2,14\nTotal,3,24", True),
+        ("Good,1,10\nPoor,2,14\nGood,6,31\nPoor,4,20\nAverage,5,27", False),
+    ],
+)
+def test_a_last_row_is_refused_if_it_is_the_summary_that_it_says(api, rows, is_refused):
+    reply = api.send_table("/fit", f"shop,x,y\n{rows}\n", target="y")
+    assert reply.json().get("code") == ("totals_row" if is_refused else None)

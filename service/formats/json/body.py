@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from service.arrays import Floats
 from service.errors import InvalidError, RidgelineError, UnreadableError, shown
@@ -102,6 +103,11 @@ def read_matrix(
         )
     if y is None:
         return Table.of_matrix(names, matrix)
+    if labels := _labels(y, len(matrix)):
+        table = Table.of_matrix([*names, target], matrix)
+        del table.number_names[target]
+        matrix[:, width], table.others[target] = 0, pa.chunked_array([pa.array(labels)])
+        return table
     matrix[:, width] = _targets(y, len(matrix))
     return Table.of_matrix([*names, target], matrix)
 
@@ -193,6 +199,18 @@ def _pieces(x: msgspec.Raw) -> Iterator[bytes | msgspec.Raw]:
 def _check_row_length(size: int) -> None:
     """A row of more bytes than this has more columns than are allowed, however it is spaced."""
     check_shape(0, (size - _PIECE_BYTES) // 200)
+
+
+def _labels(y: msgspec.Raw, n_rows: int) -> list[Any] | None:
+    """`y`, if it is all booleans or all text. Numbers have none of these bytes."""
+    if not any(count_byte(y, byte) for byte in '"tf'):
+        return None
+    with memory_scope(), suppress(msgspec.DecodeError, RecursionError):
+        claim_memory(2 * python_size(y))
+        values = _values(y)
+        if len(values) == n_rows and set(map(type, values)) - {type(None)} in ({bool}, {str}):
+            return values
+    return None
 
 
 def _targets(y: msgspec.Raw, n_rows: int) -> Floats:

@@ -94,6 +94,7 @@ class Batch:
             with memory_scope():  # Encoding copies the terms a few times, briefly.
                 claim_memory(8 * len(index) * encoder.n_dense * (6 if exact else 3))
         rows = encoder.encode(self.values, index, self.y[index], self.weights[index], exact)
+        rows.units = None if self.units is None else self.units[index]
         if isinstance(self.family, Gaussian) and (rows.offsets is not None or self.family.domain):
             rows.untransformed, rows.y = rows.y, self.family.response(rows.y)
             rows.y = rows.y if rows.offsets is None else rows.y - rows.offsets
@@ -122,6 +123,7 @@ class Batch:
             np.arange(len(rows)),
             self.starts,
             self.family,
+            units=None if self.units is None else self.units[rows],
             numbers=self.row_numbers(rows),
         )
 
@@ -148,6 +150,9 @@ class Batch:
             rows,
             starts,
             self.family,
+            units=None
+            if self.units is None or later.units is None
+            else np.append(self.units, later.units),
             numbers=np.concatenate([each.row_numbers(np.arange(len(each.y))) for each in batches]),
         )
 

@@ -46,6 +46,10 @@ class Repeats:
             return True  # So few distinct ones that the sample may have missed them.
         return _matter(1 - len(self.keys) / max(1, int(self.counts.sum())), n_rows, n_columns)
 
+    @property
+    def are_pairs(self) -> bool:
+        return bool(self.counts.max(initial=0) == 2 and self.counts.mean() > 1.3)
+
     def _compacted(self) -> "Repeats":
         if (differs := self.keys[1:] != self.keys[:-1]).all():
             return self
@@ -57,6 +61,8 @@ class Repeats:
 class Copies:
     repeats: Repeats
     bucket_rows: Ints
+    # Whether they are copies but for their targets.
+    differ_in_target: bool = False
 
     @classmethod
     def of(cls, hashes: Keys, n_rows: int) -> "Copies":

@@ -1,7 +1,7 @@
 """What is looked at before rows are split: totals, copied rows and row counters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -79,6 +79,21 @@ class Inspector:
         may_matter = found.repeats.may_matter(*shape)
         share = found.share(first.values, first.y, first.kept) if may_matter else 0.0
         return found if share else None, share
+
+    def tallies(self) -> Copies | None:
+        """If weights count each label in a row of its own, the pairs of rows that belong together.
+
+        Held out alone, each would be predicted from its opposite.
+        """
+        spec, n_rows = self._roles.spec, self._source.n_rows
+        if self._roles.labels is None or (spec.weights is None and spec.weight_column is None):
+            return None
+
+        def of_batch(batch: ReadBatch) -> Copies:
+            return Copies.of(row_hashes(batch.values, 0 * batch.y, batch.kept), n_rows)
+
+        found = self._reduce(of_batch, Copies.merged)
+        return replace(found, differ_in_target=True) if found.repeats.are_pairs else None
 
     def _reduce(
         self, work: Callable[[ReadBatch], Result], merge: Callable[[Result, Result], Result]

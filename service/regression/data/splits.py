@@ -55,12 +55,15 @@ class Splits:
     group_folds: Ints | None = None
     # How many groups, or distinct times, the training rows have.
     n_training_units: int = 0
+    # How many groups of one size would tell as much as the training groups do.
+    effective_groups: float = 0.0
     # For a binomial target: the positive rows in all, and before each batch.
     n_positive: int = 0
     positive_offsets: dict[int, int] | None = None
     label_folds: dict[str, int] | None = None
     # Where rows are copied, the fold of each bucket of hashes.
     bucket_folds: Ints | None = None
+    hashes_target: bool = True
 
     @classmethod
     def plan(cls, roles: RoleColumns, counts: RowCounts, copies: Copies | None) -> "Splits":
@@ -84,6 +87,10 @@ class Splits:
             plan.group_numbers = {label: at for at, label in enumerate(folds)}
             plan.group_folds = np.array(list(folds.values()), dtype=np.int64)
             plan.n_training_units = int(np.count_nonzero(plan.group_folds < plan.n_folds))
+            rows = np.array([counts.groups[label] for label in folds], float)[
+                plan.group_folds < plan.n_folds
+            ]
+            plan.effective_groups = rows.sum() ** 2 / (rows @ rows)
         elif copies and plan._can_deal(copies):
             plan._deal_copies(copies)
         elif roles.fold_spec and plan.label_folds is None:
@@ -122,7 +129,7 @@ class Splits:
             numbers = _look_up(self.group_numbers, *roles.groups(table, kept))
             folds, keys = self.group_folds[numbers], numbers.astype(np.uint64)
         elif self.bucket_folds is not None:
-            folds = self.bucket_folds[buckets_of(row_hashes(values, y, kept))]
+            folds = self.bucket_folds[buckets_of(row_hashes(values, y * self.hashes_target, kept))]
         elif self.positive_offsets is not None:
             folds = self._stratified(
                 y[kept] > 0, self.offsets[table.first_row], self.positive_offsets[table.first_row]
@@ -182,7 +189,7 @@ class Splits:
 
     def _can_deal(self, copies: Copies) -> bool:
         asked = self.roles.fold_spec.folds if self.roles.fold_spec else None
-        enough = 2 * asked if isinstance(asked, int) else 4
+        enough = 2 * asked if isinstance(asked, int) else 2 if copies.differ_in_target else 4
         has_splits = self._makes_folds or bool(self.roles.spec.test_fraction)
         return has_splits and int(np.count_nonzero(copies.bucket_rows)) >= enough
 
@@ -192,6 +199,7 @@ class Splits:
         labels = [str(at % MAX_FOLDS) for at in range(len(used))]
         for label, size in zip(labels, copies.bucket_rows[used].tolist(), strict=True):
             sizes[label] += size
+        self.hashes_target = not copies.differ_in_target
         self.bucket_folds = np.zeros(len(copies.bucket_rows), np.int64)
         self.bucket_folds[used] = list(map(self._deal_groups(sizes).__getitem__, labels))
 

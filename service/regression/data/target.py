@@ -126,7 +126,7 @@ def constant_target(target: str) -> InvalidError:
         "constant_target",
         f"The target {shown(target)} has the same outcome in every training row, so there is "
         "nothing "
-        "to tell apart. Add rows with another.",
+        "to tell apart. Cells such as None or NA count as gaps. Add rows with another.",
         column=target,
     )
 

@@ -29,6 +29,9 @@ _LABEL = re.compile(
 )
 
 
+_AVERAGE = re.compile(r"(?i)^\W*(?:averages?|avg|means?|mittelwert|moyenne|promedio|平均)\W*$")
+
+
 def refuse_totals(
     head: Sequence[ReadBatch],
     tail: Sequence[ReadBatch],
@@ -36,6 +39,9 @@ def refuse_totals(
     column_sums: Callable[[Ints], Floats],
 ) -> None:
     """Given the first and the last batches, and a pass that sums some columns over all rows."""
+    if n_rows < 3:
+        return
+    _refuse_labelled_end(tail[-1], n_rows, column_sums)
     if n_rows < 4:
         return
     for leads in (False, True):
@@ -57,8 +63,25 @@ def refuse_totals(
             _refuse(
                 chance * _label_factor(batch, row - batch.table.first_row, chance),
                 row,
-                "the others",
+                "sums of the others",
             )
+
+
+def _refuse_labelled_end(
+    batch: ReadBatch, n_rows: int, column_sums: Callable[[Ints], Floats]
+) -> None:
+    """A last row that calls itself an average or a total, and is. It need not stand out."""
+    last = batch.table.n_rows - 1
+    for label, count, summed in ((_AVERAGE, n_rows - 1, "averages"), (_LABEL, 1, "sums")):
+        if _is_labelled(batch, last, label) and not _is_labelled(batch, max(last - 1, 0), label):
+            row = batch.numbers(slice(last, None))[0]
+            columns = np.flatnonzero(np.abs(row) > 0)
+            row, others = row[columns], (column_sums(columns) - row[columns]) / count
+            if (
+                len(columns)
+                and (np.abs(row - others) <= 0.51 * _resolution(row) + 1e-9 * np.abs(row)).all()
+            ):
+                _refuse(0.0, n_rows - 1, f"{summed} of the others")
 
 
 def _outstanding(inwards: Floats, n_rows: int) -> Iterator[tuple[int, Ints]]:
@@ -87,7 +110,7 @@ def _refuse_subtotals(batch: ReadBatch, leads: bool) -> None:
             _refuse(
                 chance * 300,
                 0 if leads else end - 1,
-                f"the rows {'below' if leads else 'above'} it",
+                f"sums of the rows {'below' if leads else 'above'} it",
             )
 
 
@@ -119,16 +142,19 @@ def _chance(row: Floats, sums: Floats, inwards: Floats, count: int) -> float:
 
 
 def _label_factor(batch: ReadBatch, row: int, chance: float) -> float:
+    return _LABELLED if chance < 1 and _is_labelled(batch, row, _LABEL) else 1.0
+
+
+def _is_labelled(batch: ReadBatch, row: int, label: re.Pattern[str]) -> bool:
     cells = (column[row].as_py() for column in islice(batch.table.others.values(), 20))
-    labels = (cell for cell in cells if isinstance(cell, str) and len(cell) < 100)
-    return _LABELLED if chance < 1 and any(map(_LABEL.search, labels)) else 1.0
+    return any(label.search(cell) for cell in cells if isinstance(cell, str) and len(cell) < 100)
 
 
 def _refuse(chance: float, row: int, summed: str) -> None:
     if chance < _BY_CHANCE:
         raise InvalidError(
             "totals_row",
-            f"The numbers in {THIS_ROW} are the sums of {summed}. Delete that row, and any other "
+            f"The numbers in {THIS_ROW} are the {summed}. Delete that row, and any other "
             "totals and averages.",
             row=row,
         )
@@ -140,7 +166,7 @@ def _resolution(values: Floats) -> float:
     for places in range(7):
         scaled = values * 10.0**places
         if (
-            not (np.abs(scaled - np.rint(scaled)) > 1e-6).any()
+            not (np.abs(scaled - np.rint(scaled)) > 1e-6 * np.minimum(np.abs(scaled), 1)).any()
             and not (np.abs(scaled) > 1e15).any()
         ):
             return float(10.0**-places)

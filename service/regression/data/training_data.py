@@ -82,7 +82,7 @@ class TrainingData:
         inspector = Inspector(source, roles, columns, identifiers)
         inspector.refuse_totals()
         copies, share_of_copies = inspector.copies(counts.targets)
-        splits = Splits.plan(roles, counts, copies)
+        splits = Splits.plan(roles, counts, copies or inspector.tallies())
         n_without_target = counts.no_target - source.origin.n_empty_rows
         inspection = Inspection(
             readings,

@@ -22,12 +22,15 @@ from service.regression.estimation.predictors import (
     RowPredictor,
     seen_terms,
 )
-from service.solver.families import LARGEST_EXPONENT, LogGaussian
+from service.solver.families import LogGaussian
 from service.solver.least_squares import LeastSquares
 from service.solver.passes import Pass, Passes
 from service.solver.penalty import Path
 from service.solver.refinement import Refined
 from service.solver.rows import Rows
+
+# In `log_factors`, as a multiple of a typical row's.
+_LARGEST_SAY = 10.0
 
 
 @dataclass
@@ -120,16 +123,21 @@ def with_inference(
 
 
 def log_factors(fits: PathPredictor) -> Passes[Floats]:
-    """For fits of log y, the log of what makes their predictions sum to the training targets.
+    """The log of the mean of y / exp(fit), without which a fit of log y would predict a median.
 
-    Without it they would predict something like the median, which is too low.
+    A row counts by the size of its prediction, so that predictions sum to the targets; but only up
+    to a limit, or a few huge ones would decide alone.
     """
     sums = yield Pass(partial(_totals, fits), add)
-    return np.asarray(np.log(sums[0] / sums[1:]))
+    return np.asarray(np.log(sums[0] / sums[1]))
 
 
 def _totals(fits: PathPredictor, rows: Rows) -> Floats:
-    totals = np.append(rows.weights @ rows.target, np.zeros(len(fits.slopes)))
+    totals = np.zeros((2, len(fits.slopes)))
     for tile in fits.tiles(rows):
-        totals[1:] += tile.weights @ np.exp(np.minimum(fits.linear(tile), LARGEST_EXPONENT))
+        deviations = fits.deviations(tile)
+        excess = np.maximum(deviations - np.log(_LARGEST_SAY), 0)
+        exposures = tile.weights if tile.offsets is None else tile.weights * np.exp(tile.offsets)
+        totals[0] += (tile.weights * tile.target) @ np.exp(-excess)
+        totals[1] += exposures @ np.exp(deviations - excess + fits.intercepts)
     return totals

@@ -4,6 +4,7 @@ from service.model.model import Finding
 from service.regression.findings.family import about_family, separation
 from service.regression.findings.fitted import Fitted
 from service.regression.findings.grid import about_grid
+from service.regression.findings.groups import about_groups
 from service.regression.findings.holdout import fails_on_holdout
 from service.regression.findings.influential_rows import influential_rows
 from service.regression.findings.leak import leak
@@ -28,6 +29,7 @@ def of_fit(fitted: Fitted, n_terms: int) -> list[Finding]:
     return [
         *(each for each in (main, influential) if isinstance(each, Finding)),
         *about_family(fitted),
+        *about_groups(fitted),
         *suspect_values(fitted.design.data, fitted.estimate.scores),
         *about_terms(fitted, n_terms),
         *(about_grid(cv) if cv else ()),

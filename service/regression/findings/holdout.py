@@ -19,11 +19,11 @@ def fails_on_holdout(fitted: Fitted) -> Finding | None:
     if fitted.cv and not (has_no_skill or test.mean_deviance > 1.5 * fitted.cv.chosen.mean_loss):
         return None
     if spec.time_column is None:
-        advice = "Those rows differ from the others. Look among them for wrong cells, or for a group unlike the rest"
+        advice = "Look among those rows for wrong cells, or for a group unlike the rest"
     elif spec.time_column in (spec.features or ()):
-        advice = "The target has changed in a way that the past did not show. Refit often, on recent rows"
+        advice = "The target has changed as the past did not. Refit often, on recent rows"
     else:
-        advice = "The target moves over time. Name the time column in `features` too, so that a trend is fitted"
+        advice = "The target moves over time. To fit a trend, name the time in `features` too"
     worse = ", which is worse than their own mean would do" * has_no_skill
     return Finding(
         "fails_on_holdout",

@@ -31,7 +31,8 @@ def influential_rows(fitted: Fitted) -> tuple[Finding | None, float]:
         every = weights * fitted.family.deviance(y, eta)
         rows, losses = worst_rows(data.subsample.row_numbers(fitted.cv.chosen.held_out_rows), every)
         total = float(every.sum())
-    if not len(rows) or total <= 1e-12 * fitted.fitter.null_loss * weight:
+    # In a near-perfect fit, the worst rows may still be off by less than the target's own spread.
+    if not len(rows) or losses[0] <= 9 * fitted.fitter.null_loss * weight / count:
         return None, 0.0
     rest = (total - np.cumsum(losses)) / (count - 1 - np.arange(len(losses)))
     apart = np.flatnonzero((losses > _APART * rest)[: max(1, count // 20)])

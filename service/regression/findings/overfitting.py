@@ -9,6 +9,9 @@ from service.regression.findings.fitted import Fitted
 def overfitting(fitted: Fitted, excused: float) -> Finding | None:
     """`excused` is the share of the held-out loss that a few influential rows cause."""
     train, n, freedom = fitted.train.mean_deviance, fitted.train.n, fitted.estimate.model_freedom
+    data = fitted.design.data
+    if data.spec.weight_kind == "frequency":
+        n = max(n, int(data.fold_weights[:-1].sum()))
     if freedom < 0.05 * n:
         return None  # Too few numbers to learn noise with; a gap is an outlier, or drift.
     is_tuned = fitted.cv is not None and (fitted.alpha > 0 or fitted.estimate.additive is not None)
@@ -29,7 +32,7 @@ def overfitting(fitted: Fitted, excused: float) -> Finding | None:
         else "The model has as many free terms as rows, so it can fit any target"
     )
     if is_tuned:
-        advice = "Its penalty is already the best that was found, so trust the held-out figure. More rows would help"
+        advice = "Its penalty is already the best that was found. More rows would help"
     elif fitted.alpha:
         advice = "Leave `alpha` out, so that cross-validation chooses it"
     else:

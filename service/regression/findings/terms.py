@@ -49,6 +49,7 @@ def about_terms(fitted: Fitted, n_terms: int) -> Iterator[Finding]:
             "change with "
             "the rows. /bias-variance tells how often each is selected."
             if alpha
-            else f"About {needed:,.0f} are needed to estimate them well. Set `method` to `linear`, which adds a penalty."
+            else f"About {needed:,.0f} are needed to estimate them well. Set `method` to "
+            "`linear`, which adds a penalty."
         )
         yield Finding("few_samples", f"{n_rows:,} rows are few for {n_terms:,} terms. {advice}")

@@ -25,7 +25,8 @@ def underfitting(fitted: Fitted, r2: float) -> Finding | None:
     remedy = (
         "Look for other columns"
         if has_tried_curves
-        else "Set `method` to `auto` with no `degree`, `interactions` or `feature_maps`, which learns curves and pairs"
+        else "Set `method` to `auto`, with no `degree`, `interactions` or `feature_maps`, so that "
+        "curves and pairs are learned"
     )
     # Where the family fixes the noise, much of the deviance is beyond any model.
     is_noisy = not isinstance(fitted.family, Gaussian)

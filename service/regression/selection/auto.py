@@ -1,4 +1,4 @@
-"""Choosing the kind of model and the target's scale, on the same folds and in the target's own units."""
+"""Choosing the kind of model and the target's scale, on the same folds and in the same units."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -20,9 +20,12 @@ _COLUMNS, _ROWS, _ROWS_A_COLUMN = 200, 30, 3
 _LINEAR_TERMS = 1_500
 # Pairs are tried on each scale whose curves alone come within this share of the best.
 _IN_REACH = 0.04
-# A gain in loss is clear if it is this share at least, and two standard errors; or if large, one.
-_LEAST_GAIN, _LARGE_GAIN, _HUGE_GAIN = 0.003, 0.05, 0.5
+# A gain in loss is clear if it is at least the first share and two standard errors. Without the
+# wild rows, one will do for a large gain; and a huge one needs none.
+_LEAST_GAIN, _LARGE_GAIN, _HUGE_GAIN = 0.003, 0.05, 2.0
 _WILD_SHARE = 0.005
+# A linear model gives way to the log scale if more of its predictions than this are negative.
+_NEGATIVE_SHARE = 0.01
 
 
 def compare(data: TrainingData, search: Search) -> CrossValidation:
@@ -91,11 +94,14 @@ def _simplest(found: list[CrossValidation]) -> CrossValidation:
         curve = each.best.curve
         return float((curve.squared_error if by_squares else curve.deviance).mean[each.best.step])
 
-    def complexity(each: CrossValidation) -> tuple[bool, bool, float]:
-        if each.best.curve.estimator != ADDITIVE:
-            return False, each.best.fitter.data.family != GAUSSIAN, loss(each)
-        # Neither scale makes simpler curves, but one may predict what cannot be.
-        return True, by_squares and bool((each.best.held_out()[0] < 0).any()), loss(each)
+    def complexity(each: CrossValidation) -> tuple[bool, bool, bool, float]:
+        is_additive, (predicted, *_) = each.best.curve.estimator == ADDITIVE, each.best.held_out()
+        is_impossible = by_squares and np.mean(predicted < 0) > (
+            0 if is_additive else _NEGATIVE_SHARE
+        )
+        # Neither scale makes simpler curves.
+        is_logged = each.best.fitter.data.family != GAUSSIAN and not is_additive
+        return is_additive, bool(is_impossible), is_logged, loss(each)
 
     best = min((each for each in found if np.isfinite(loss(each))), key=loss)
     # Losses as small as rounding are ties.
@@ -106,7 +112,7 @@ def _simplest(found: list[CrossValidation]) -> CrossValidation:
         if not gain > floor:
             return not np.isfinite(gain)
         error = _difference(each.best, best.best, by_squares, 0.0)[1]
-        return gain > _HUGE_GAIN * loss(best) or _is_clear(gain, error, loss(each))
+        return gain > _HUGE_GAIN * loss(best) or gain > max(_LEAST_GAIN * loss(each), 2 * error)
 
     # A few wild rows can hide any difference, so those that remain are compared without them too.
     close = [each for each in found if not is_clearly_worse(each)]

@@ -55,7 +55,7 @@ class Basis:
     def __init__(
         self, design: Design, sample: Rows, level_weights: list[Floats], n_rows: int
     ) -> None:
-        """`level_weights` and `n_rows` are of all the training rows, and not of the sample alone."""
+        """`level_weights` and `n_rows` are of all the training rows, not only the sample."""
         self.n_rows, self.axes = n_rows, list[Axis]()
         # The axes that have a curve, those that may be crossed, and those fitted apart; and signs.
         self.mains, self.sides, self.apart, self.signs = (
@@ -110,7 +110,7 @@ class Basis:
             if name in spec.signs:  # A surface or a cycle could undo its direction.
                 self.signs[main] = 1.0 if spec.signs[name] == "+" else -1.0
                 continue
-            is_coarse = len(self.axes[main].knots) <= n_coarse
+            is_coarse = len(self.axes[main].knots) - 2 <= n_coarse
             self.sides.append(main if is_coarse else self._added(spacing.axis(at, n_coarse)))
             for cycle in spacing.cycles(at) if columns.reading(name).kind == "date" else ():
                 self.mains.append(self._added(cycle))

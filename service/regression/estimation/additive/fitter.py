@@ -1,24 +1,20 @@
 """Additive models of one table: on all its training rows, and on each fold to judge them."""
 
 from dataclasses import replace
-from functools import partial
 from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from service.arrays import Floats
-from service.errors import InvalidError, TooLargeError, shown
-from service.limits import MAX_ADDITIVE_COLUMNS, MAX_ADDITIVE_FOLDS
-from service.regression.data.batch import Batch
+from service.errors import InvalidError
 from service.regression.data.splits import FoldRange
 from service.regression.data.target import constant_target
 from service.regression.data.training_data import TrainingData
-from service.regression.estimation.additive.basis import Basis
+from service.regression.estimation.additive.bases import Bases
 from service.regression.estimation.additive.learner import AdditiveFit, Learner
 from service.regression.estimation.design import Design
 from service.regression.estimation.fitter import Curve, Losses
-from service.regression.estimation.fold_designs import unfilled_design
 from service.regression.estimation.predictors import RowPredictor
 from service.regression.spec import ADDITIVE
 from service.runtime.caching import cached_property
@@ -28,70 +24,9 @@ from service.solver.families import Gaussian
 from service.solver.penalty import Path
 from service.solver.rows import Rows
 
-# Knots and pairs are chosen on this many rows at most.
-_SAMPLE_ROWS, _SAMPLE_CELLS = 40_000, 2_000_000
 _PAIR_ROUNDS = 3
 # Another round of pairs is tried if the last one lowered the held-out deviance by this share.
 _WORTH_MORE = 0.01
-
-
-class Bases:
-    """What each training set's model needs that does not depend on the target's scale."""
-
-    def __init__(self, data: TrainingData) -> None:
-        for name in data.spec.signs.keys() & data.columns.categories:
-            raise InvalidError(
-                "invalid_option",
-                f"`signs` needs numbers or dates, but {shown(name)} is a category.",
-                column=name,
-            )
-        if len(data.columns.names) > MAX_ADDITIVE_COLUMNS:
-            raise TooLargeError(
-                "too_many_terms",
-                f"An additive model takes at most {MAX_ADDITIVE_COLUMNS:,} columns. Use `method: "
-                "linear`.",
-            )
-        if data.splits.n_folds > MAX_ADDITIVE_FOLDS + data.splits.forward:
-            raise TooLargeError(
-                "too_many_folds", f"An additive model takes at most {MAX_ADDITIVE_FOLDS:,} folds."
-            )
-        self.design = unfilled_design(data)
-        n_sampled = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(data.columns.names))
-        stride, counts = -(-data.splits.n_kept // n_sampled), self.design.encoder.level_counts
-        claim_memory(8 * (data.splits.n_folds + 1) * sum(counts))
-        self.sample, self._level_weights = data.reduce(
-            partial(_survey, stride, counts, data.batch is None),
-            lambda a, b: (a[0].joined(b[0]), list(map(add, a[1], b[1]))),
-        )
-        self._known: dict[FoldRange, Basis] = {}
-
-    def of(self, training: FoldRange, sample: Rows) -> Basis:
-        if training not in self._known:
-            folds, data = training.folds(), self.design.data
-            weights = [each[folds].sum(axis=0) for each in self._level_weights]
-            self._known[training] = Basis(
-                self.design, sample, weights, int(data.fold_rows[folds].sum())
-            )
-        return self._known[training]
-
-
-def _survey(
-    stride: int, level_counts: list[int], compact: bool, batch: Batch
-) -> tuple[Batch, list[np.ndarray]]:
-    """Its share of the sample, and for each category the weight of each level in each fold."""
-    n_folds = len(batch.starts) - 1
-    folds, weights = (
-        np.repeat(np.arange(n_folds), np.diff(batch.starts)),
-        batch.weights[batch.order],
-    )
-    by_level = [
-        np.bincount(
-            folds * count + batch.values.codes[batch.order, at], weights, n_folds * count
-        ).reshape(n_folds, count)
-        for at, count in enumerate(level_counts)
-    ]
-    sample = batch.thinned(stride)
-    return sample.compacted() if compact else sample, by_level
 
 
 class Round(NamedTuple):
@@ -112,12 +47,7 @@ class AdditiveFitter:
         self._sample = replace(self.bases.sample, family=data.family)
         self._learners: dict[int | None, Learner] = {}
         self._rounds: list[Round] = []
-        mean = np.average(self._sample.y[self._sample.index(data.splits.training)], keepdims=True)
-        if (
-            not isinstance(data.family, Gaussian)
-            and not np.isfinite(data.family.link(mean)).all()
-            and len(self._sample.order) == data.splits.n_kept
-        ):
+        if not isinstance(data.family, Gaussian) and data.inspection.target_range[1] == 0:
             raise constant_target(data.spec.target)
         n_axes = 2 * len(data.columns.names)
         claim_memory(
@@ -128,12 +58,9 @@ class AdditiveFitter:
 
     @cached_property
     def null_loss(self) -> float:
-        return float(
-            _losses_on(self.design, self.design.training, self._learner(None).finished().predictor)[
-                0
-            ]
-            / self.data.fold_weights[:-1].sum()
-        )
+        constant = self._learner(None).finished().predictor
+        deviance, _ = _losses_on(self.design, self.design.training, constant)
+        return float(deviance / self.data.fold_weights[:-1].sum())
 
     @property
     def best(self) -> Round:
@@ -178,9 +105,9 @@ class AdditiveFitter:
             raise InvalidError("too_few_rows", "The training rows fall in fewer than 2 folds.")
 
         def run(fold: int | None) -> tuple[AdditiveFit | Floats, Floats]:
-            learner = self._learners.get(fold) or self._learners.setdefault(
-                fold, self._learner(fold)
-            )
+            if fold not in self._learners:
+                self._learners[fold] = self._learner(fold)
+            learner = self._learners[fold]
             for _ in range(n_rounds):
                 learner.advance(data.spec.max_pairs)
             fit = learner.finished()
@@ -188,9 +115,8 @@ class AdditiveFitter:
                 return fit, _losses_on(self.design, self.design.training, fit.predictor)
             test = data.splits.split(fold)[1]
             rows = data.subsample.rows_in(test, self.design.encoder)
-            return (rows.target - fit.predictor.means(rows))[:, None], _losses_on(
-                self.design, test, fit.predictor
-            )
+            residuals = rows.target - fit.predictor.means(rows)
+            return residuals[:, None], _losses_on(self.design, test, fit.predictor)
 
         folds, found = [None, *data.test_folds], []
         # A streamed table's passes are themselves spread over the cores, or over a cluster.

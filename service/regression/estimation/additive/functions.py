@@ -1,4 +1,4 @@
-"""The functions on one axis, of which curves and surfaces are made, and how large each is likely to be.
+"""The functions on one axis, of which curves and surfaces are made, and their prior variances.
 
 A curve is a straight line plus cosines of the knots' rank. Cosines make a random walk's prior
 diagonal, with variances that fall as 1/frequency², and those of a smoother walk as 1/frequency⁴.
@@ -21,6 +21,7 @@ _REACH, _TAIL = 0.1, 0.02
 
 @dataclass
 class Functions:
+    shares: Floats  # (nodes,), of the rows
     table: Floats  # (functions, nodes): each has mean zero over the rows
     variances: Floats  # (functions,), over the rows
     patterns: Floats  # (components, functions)
@@ -33,48 +34,31 @@ class Functions:
 
 def functions_on(axis: Axis, shares: Floats, monotone: bool) -> Functions:
     """`shares` holds each node's share of the rows. Where none has a gap, a gap is the average."""
-    size = len(shares) - 1
+    size, known = len(shares) - 1, shares[:-1] / max(shares[:-1].sum(), 1e-300)
     if axis.kind in ("levels", "weekday"):
         table, smoothness, components = np.eye(size), np.ones(size), np.full(size, APART)
     elif axis.kind == "curve":
-        table, smoothness = _ramps(size) if monotone else _cosines(size)
-        line = (axis.knots - axis.knots[0]) / np.ptp(axis.knots) if size > 1 else np.zeros(size)
-        # The line's outer reach, which few rows hold up, has to earn its own place.
-        reached = np.cumsum(shares[:-1]) / max(shares[:-1].sum(), 1e-300)
-        low, high = line[np.searchsorted(reached, [_TAIL, 1 - _TAIL]).clip(0, size - 1)]
-        inner = (
-            line.clip(low - _REACH * (high - low), high + _REACH * (high - low))
-            if high > low
-            else line
-        )
-        lines = np.array([inner, line - inner]) / (
-            np.sqrt(np.cov(inner, aweights=shares[:-1], ddof=0)) or 1
-        )
-        table, smoothness = np.vstack([lines, table]), np.append([1.0, 1.0], smoothness)
-        components = np.append([STRAIGHT, OUTER], np.full(len(table) - 2, ROUGH))
+        bends, smoothness = _ramps(size - 2) if monotone else _cosines(size - 2)
+        table = np.vstack([_lines(axis.knots[1:-1], known[1:-1]), bends])
+        table = np.hstack([table[:, :1], table, table[:, -1:]])  # Flat beyond the rows.
+        smoothness = np.append([1.0, 1.0], smoothness)
+        components = np.append([STRAIGHT, OUTER], np.full(len(bends), ROUGH))
     else:
         table, smoothness = _waves(size)
         components = np.full(len(table), ROUGH)
-    table = np.hstack(
-        [
-            table - (table @ shares[:-1] / max(shares[:-1].sum(), 1e-300))[:, None],
-            np.zeros((len(table), 1)),
-        ]
-    )
+    table = np.hstack([table - (table @ known)[:, None], np.zeros((len(table), 1))])
     is_rising = np.full(len(table), monotone)
     if shares[-1] > 0 and axis.kind == "curve":
         table = np.vstack([table, np.append(np.zeros(size), 1.0) - shares[-1]])
-        smoothness, components, is_rising = (
-            np.append(smoothness, 1.0),
-            np.append(components, APART),
-            np.append(is_rising, False),
-        )
-    variances = table**2 @ shares
+        smoothness, components = np.append(smoothness, 1.0), np.append(components, APART)
+        is_rising = np.append(is_rising, False)
     patterns = (components == np.arange(N_COMPONENTS)[:, None]) * smoothness
     patterns[SMOOTH] = patterns[ROUGH] ** 2 * (not monotone)
-    real = variances > 1e-12
     smoothness = np.where(components == OUTER, 0, smoothness)  # Which keeps it out of pairs.
+    variances = table**2 @ shares
+    real = variances > 1e-12
     return Functions(
+        shares,
         table[real],
         variances[real],
         patterns[:, real],
@@ -82,6 +66,20 @@ def functions_on(axis: Axis, shares: Floats, monotone: bool) -> Functions:
         components[real] != ROUGH,
         is_rising[real],
     )
+
+
+def _lines(knots: Floats, shares: Floats) -> Floats:
+    """A straight line in two parts.
+
+    Its outer reach, which few rows hold up, must earn its place.
+    """
+    line = (knots - knots[0]) / (np.ptp(knots) or 1)
+    low, high = line[np.searchsorted(np.cumsum(shares), [_TAIL, 1 - _TAIL]).clip(0, len(line) - 1)]
+    inner = (
+        line.clip(low - _REACH * (high - low), high + _REACH * (high - low)) if high > low else line
+    )
+    spread = float(np.sqrt(shares @ (inner - shares @ inner) ** 2))
+    return np.array([inner, line - inner]) / (spread or 1.0)
 
 
 @lru_cache(maxsize=128)

@@ -1,4 +1,4 @@
-"""One training set's additive model, learned in rounds: the curves first, and then more and more pairs.
+"""One training set's additive model, learned in rounds: first the curves, then more and more pairs.
 
 Rounds use a sample of the rows, which for most tables is all of them. If it is not, the terms that
 they chose are fitted once more on every row.
@@ -13,32 +13,37 @@ from typing import Any
 import numpy as np
 
 from service.arrays import Floats
-from service.features.additive import NO_AXIS, Located
+from service.features.additive import NO_AXIS, Located, look_up
+from service.features.knots import continue_curve
 from service.regression.estimation.additive.basis import Basis
 from service.regression.estimation.additive.pairs import next_pairs
 from service.regression.estimation.additive.sums import (
     AdditivePredictor,
+    NewtonSums,
     level_sums,
-    log_totals,
     newton_sums,
+    totals,
 )
 from service.regression.estimation.additive.terms import Block, Terms
+from service.regression.estimation.additive.wild_rows import huber_limit, tail_limit
 from service.regression.estimation.design import Design
 from service.runtime.work import claim_memory, memory_scope
-from service.solver.families import Gaussian, LogGaussian
+from service.solver.families import GAUSSIAN, Gaussian, LogGaussian
 from service.solver.rows import Rows
 from service.solver.smoothing import shrink_levels, smooth
 
 Work = Callable[[Rows, Located], Any]
 Merge = Callable[[Any, Any], Any]
 
-_MAX_STEPS = 12
+_MAX_STEPS = 20
+# With a link, a step moves no row further than this. Past the second, the Gram matrix is renewed.
+_LONGEST, _STALE = 3.0, 1.0
+# More groups than this share their sums.
+_GROUPS = 4_096
 # The most terms in play: for the curves, more with each round of pairs, and with pairs in all.
 _CURVE_TERMS, _ROUND_TERMS, _TERMS = 2_000, 300, 1_200
 # Updates of the penalties: in the first step of the curves, of the pairs, and in each later step.
 _CURVE_ROUNDS, _PAIR_ROUNDS, _LATER_ROUNDS = 6, 3, 1
-# A residual is limited to this many times the size that this share of them stay under.
-_WILD, _USUAL = 3.0, 0.97
 # A fit has settled when a step moves it by less than this share of its own noise.
 _SETTLED = 0.02
 
@@ -59,6 +64,9 @@ class Learner:
         # Rows are counted in units of their mean weight, unless weights are themselves counts.
         counts = design.data.spec.weight_kind == "frequency"
         self._weight, self._unit = weight, 1.0 if counts else weight / basis.n_rows
+        self._n_groups = min(_GROUPS, len(design.data.splits.group_numbers or ()))
+        if self._n_groups > basis.n_rows / 2:
+            self._n_groups = 0  # A group's level cannot be told from its rows' noise.
         self._sampled = float(sample.weights.sum())
         # The categories that are fitted apart come first among the tables.
         self._apart = [(at, NO_AXIS) for at in basis.apart]
@@ -66,6 +74,7 @@ class Learner:
         self._fit = AdditivePredictor(
             self._family, basis.place, layout, np.zeros(layout[-1, 2]), self._start()
         )
+        self._sizes: Floats | None = None
         self._limit_residuals()
         _, score, information = self._fit.working(sample, basis.located)
         self._dispersion = float(np.average(score**2 / information, weights=sample.weights))
@@ -87,7 +96,9 @@ class Learner:
         if self._has_curves:
             terms.add(self._pairs(max_pairs))
             if len(terms.blocks) > len(basis.mains):
-                self._most_terms = min(np.count_nonzero(terms.coefficients) + _ROUND_TERMS, _TERMS)
+                self._most_terms = min(
+                    int(np.count_nonzero(terms.coefficients)) + _ROUND_TERMS, _TERMS
+                )
                 self._settle(self._on_sample, self._sampled, _PAIR_ROUNDS)
             return
         size = 0.5 * self._dispersion / self._information / max(len(basis.mains), 1)
@@ -105,9 +116,25 @@ class Learner:
             self._most_terms += _ROUND_TERMS
             self._settle(read, self._weight, _PAIR_ROUNDS)
         fit = replace(self._fit, values=self._fit.values.copy())
-        if isinstance(self._family, LogGaussian):
-            targets, fitted = read(partial(log_totals, fit), add)
-            fit.log_factor = float(np.log(targets / fitted))
+        for block, (first, second) in enumerate(self._apart + self._terms.blocks):
+            if second == NO_AXIS and (axis := self._basis.axes[first]).kind == "curve":
+                values = fit.values[fit.layout[block, 2] : fit.layout[block + 1, 2]]
+                continue_curve(
+                    axis.knots,
+                    self._basis.functions[first].shares,
+                    values,
+                    self._family != GAUSSIAN,
+                )
+        if self._sizes is not None:
+            # Limited residuals shape the curves, but would pull the mean away from a long tail.
+            fit.limit = tail_limit(self._sizes, fit.limit)
+            shift = float(np.divide(*read(partial(totals, fit), add)))
+            if isinstance(self._family, LogGaussian):
+                fit.log_factor = float(np.log1p(shift))
+            else:
+                fit.constant += (
+                    shift if self._family == GAUSSIAN else float(np.log1p(max(shift, -0.5)))
+                )
         return AdditiveFit(self._basis, self._apart + self._terms.blocks, fit, self._freedom)
 
     def _on_sample(self, work: Work, merge: Merge) -> Any:
@@ -121,26 +148,23 @@ class Learner:
         rows = self._sample
         if isinstance(self._family, Gaussian):
             return float(np.median(rows.y))
-        # A little of each outcome keeps it finite where the rows have only one.
-        mean = np.average(rows.y, weights=rows.weights, keepdims=True)
-        if not np.isfinite(self._family.link(mean)).all():
-            mean = (len(rows) * mean + 0.5) / (len(rows) + 1)
+        mean = self._family.inside(
+            np.average(rows.y, weights=rows.weights, keepdims=True), len(rows)
+        )
         offset = 0.0 if rows.offsets is None else np.quantile(rows.offsets, 0.75)
         return float(self._family.link(mean)[0] - offset)
 
-    def _limit_residuals(self) -> None:
-        """Huber's rule, set so wide that only wild rows meet it."""
+    def _limit_residuals(self) -> bool:
+        """Returns whether the limit has been widened for rows that the fit is following."""
         if self._family.name == "binomial":
-            return
-        _, score, information = replace(self._fit, limit=np.inf).working(
-            self._sample, self._basis.located
-        )
+            return False
+        unlimited = replace(self._fit, limit=np.inf)
+        _, score, information = unlimited.working(self._sample, self._basis.located)
         # Among mostly zeros, every other target would look wild.
         sizes = np.abs(score / np.sqrt(information))[self._sample.target != 0]
-        self._fit.limit = (
-            _WILD * float(np.quantile(sizes, _USUAL)) if len(sizes) > 20 and sizes.any() else np.inf
-        )
-        self._fit.limit = self._fit.limit or np.inf
+        before = self._fit.limit
+        self._fit.limit, self._sizes = huber_limit(sizes, self._sizes, before), sizes
+        return self._fit.limit > 2 * before
 
     def _pairs(self, max_pairs: int) -> list[Block]:
         basis, terms, sample = self._basis, self._terms, self._sample
@@ -148,13 +172,8 @@ class Learner:
         room = max_pairs - sum(terms.blocks[at][1] != NO_AXIS for at in used)
         if room <= 0:
             return []
-        sizes = dict(
-            zip(
-                (basis.column_of(block[0]) for block in terms.blocks[: len(basis.mains)][::-1]),
-                terms.prior.sizes[:, : len(basis.mains)].max(axis=0)[::-1].tolist(),
-                strict=True,
-            )
-        )
+        largest = terms.prior.sizes.max(axis=0).tolist()
+        sizes = {basis.column_of(at): size for at, size in zip(basis.mains, largest, strict=False)}
         sides = sorted(basis.sides, key=lambda at: -sizes.get(basis.column_of(at), 0.0))
         scores = sample.weights * self._fit.working(sample, basis.located)[1]
         return next_pairs(basis, sides, scores, set(terms.blocks), room, self._noise(self._sampled))
@@ -163,77 +182,92 @@ class Learner:
         """Newton steps on the rows that `read` visits, with the penalties learned along the way."""
         terms, fit, unit = self._terms, self._fit, self._unit
         layout = self._basis.place.locator.layout(self._apart + terms.blocks)
-        fit.layout, fit.values = (
-            layout,
-            np.append(fit.values, np.zeros(layout[-1, 2] - len(fit.values))),
-        )
-        # The first dispersion is the whole target's, so the curves keep terms that it would rule
-        # out.
+        fit.values = np.append(fit.values, np.zeros(layout[-1, 2] - len(fit.values)))
+        fit.layout = layout
+        # At first the dispersion is the whole target's, which would rule out too much.
         terms.choose(self._noise(weight) * (1 if self._has_curves else 1e-3), self._most_terms)
         self._move(terms.coefficients, fit.constant)
-        is_gaussian, before = isinstance(self._family, Gaussian), None
         with memory_scope():
-            claim_memory(8 * (6 * len(terms.signs) ** 2 + 1_024 * len(terms.signs)))
-            moved = np.inf
+            claim_memory(8 * len(terms.signs) * (6 * len(terms.signs) + 1_024 + 4 * self._n_groups))
+            reach = np.inf
             for step in range(_MAX_STEPS):
-                # The information changes little once the steps are small.
-                with_gram = not step or (
-                    not is_gaussian
-                    and moved > 0.02 * weight / unit * self._information / self._dispersion
+                with_gram = reach > _STALE
+                work = partial(
+                    newton_sums, fit, self._basis.tables, terms.factors, self._n_groups, with_gram
                 )
-                sums, measured = read(
-                    partial(newton_sums, fit, self._basis.tables, terms.factors, with_gram),
-                    _add_both,
-                )
-                if before is not None and not sums[0] <= 1.1 * before[0]:
-                    self._move((before[1] + terms.coefficients) / 2, (before[2] + fit.constant) / 2)
-                    continue
+                sums = NewtonSums(*(each / unit for each in read(work, NewtonSums.merged)))
                 if with_gram:
-                    gram = measured / unit
-                before = None if is_gaussian else (sums[0], terms.coefficients, fit.constant)
-                moved = self._step(
-                    gram, sums[1:] / unit, weight / unit, _LATER_ROUNDS if step else rounds
+                    gram = sums.gram
+                moved, reach = self._step(
+                    sums._replace(gram=gram), weight / unit, _LATER_ROUNDS if step else rounds
                 )
                 moved += sum(self._step_levels(read, at) for at in range(len(self._apart)))
-                self._limit_residuals()
-                if moved < _SETTLED * self._freedom:
+                is_following = self._limit_residuals()
+                if moved < _SETTLED * self._freedom and reach <= _STALE and not is_following:
                     break
         self._information = float(gram[0, 0] * unit / weight)
 
-    def _step(self, gram: Floats, sums: Floats, n_rows: float, rounds: int) -> float:
-        """Returns how far it moved the fit, as a sum of squares over the dispersion."""
-        terms, pearson, gradient = self._terms, sums[0], sums[1:]
+    def _within_groups(self, sums: NewtonSums) -> tuple[Floats, Floats]:
+        """Less what each group's own level explains, as in generalized least squares.
+
+        Or a column that is constant within groups would be credited with their chance differences.
+        """
+        if not self._n_groups:
+            return sums.along_residual, sums.gram
+        residuals, weights = sums.by_group[:2]
+        # The first dispersion includes the differences between groups.
+        within = (
+            (sums.along_residual[0] - residuals**2 @ (1 / np.maximum(weights, 1e-300)))
+            / sums.gram[0, 0]
+            * self._information
+        )
+        dispersion = (
+            1.0 if self._family.name == "binomial" else max(within, 1e-3 * self._dispersion)
+        )
+        variance = shrink_levels(
+            residuals, weights, self._dispersion / self._information, dispersion
+        )[2]
+        shared = sums.by_group / np.sqrt(weights + dispersion / variance)
+        return sums.along_residual - shared @ shared[0], sums.gram - shared[1:] @ shared[1:].T
+
+    def _step(self, sums: NewtonSums, n_rows: float, rounds: int) -> tuple[float, float]:
+        """Returns how far it moved the fit: in squares over the dispersion, and in any row."""
+        terms, (along, gram) = self._terms, self._within_groups(sums)
+        pearson, gradient = along[0], along[1:]
         old, apart = terms.coefficients, sum(self._level_freedom.values())
-        if not terms.blocks:
-            self._fit.constant += gradient[0] / gram[0, 0]
-            self._dispersion = (
-                1.0
-                if self._family.name == "binomial"
-                else pearson / max(n_rows - apart, 0.1 * n_rows) or self._dispersion
-            )
-            return float(gradient[0] ** 2 / gram[0, 0] / self._dispersion)
+        # A binomial target's dispersion is known.
+        n_left = None if self._family.name == "binomial" else max(n_rows - apart, 0.1 * n_rows)
         linear = gradient + gram @ old
-        is_binomial = self._family.name == "binomial"
+        squares = pearson + old @ (gradient + linear)
+        dispersion = self._dispersion if n_left else 1.0
         found = smooth(
             gram,
             linear,
-            pearson + old @ (gradient + linear),
+            squares,
             terms.prior,
             terms.signs,
-            1.0 if is_binomial else self._dispersion,
-            None if is_binomial else max(n_rows - apart, 0.1 * n_rows),
-            rounds,
+            dispersion,
+            n_left,
+            rounds * bool(terms.blocks),
         )
-        change = found.coefficients - old
-        self._move(
-            np.append(0.0, found.coefficients[1:]), self._fit.constant + found.coefficients[0]
-        )
+        change, reach = found.coefficients - old, 0.0
+        if not isinstance(self._family, Gaussian):
+            # Where the information is small, a whole step can overshoot by hundreds.
+            steps = self._fit.values * 0
+            terms.write(change, self._basis, self._fit.layout[len(self._apart) :], steps)
+            reach = float(
+                np.abs(look_up(self._basis.located, self._fit.layout, steps) + change[0]).max()
+            )
+            change *= _LONGEST / max(reach, _LONGEST)
+        self._move(np.append(0.0, (old + change)[1:]), self._fit.constant + change[0])
         self._dispersion, self._freedom = found.dispersion, found.freedom + apart
-        return float(change @ gram @ change / found.dispersion)
+        return float(change @ gram @ change / found.dispersion), reach
 
     def _move(self, coefficients: Floats, constant: float) -> None:
         self._terms.coefficients, self._fit.constant = coefficients, float(constant)
-        self._terms.write(self._basis, self._fit.layout[len(self._apart) :], self._fit.values)
+        self._terms.write(
+            coefficients, self._basis, self._fit.layout[len(self._apart) :], self._fit.values
+        )
 
     def _step_levels(self, read: Callable[[Work, Merge], Any], block: int) -> float:
         fit, axis = self._fit, self._apart[block][0]
@@ -249,7 +283,3 @@ class Learner:
         fit.constant += mean
         effects[weights == 0] = np.average(effects, weights=weights)
         return float(weights @ change**2 / self._dispersion)
-
-
-def _add_both(left: tuple[Floats, Floats], right: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-    return left[0] + right[0], left[1] + right[1]

@@ -1,4 +1,4 @@
-"""Which pairs of axes the residuals call for: a score test of them all, from two matrix products."""
+"""Which pairs of axes the residuals call for: a score test of all, by two matrix products."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,10 +12,9 @@ from service.runtime.work import checkpoint
 # A curve is tested by its smoothest few functions, and this many functions are tested in all.
 _LEADING, _TESTED = 4, 300
 # In standard deviations of the statistic where the pair does nothing.
-_EVIDENCE = 3.0
-_START = 3.0
-_TILE_ROWS = 2_048
+_EVIDENCE = 2.0
 _ROUND_PAIRS = 24
+_TILE_ROWS = 2_048
 
 
 def next_pairs(
@@ -35,8 +34,8 @@ def next_pairs(
             break
         first, second = sorted((sides[a], sides[b]))
         if (first, second) not in known:
-            # The statistic is about what the pair explains, in units of the noise.
-            found.append(Block.of_pair(basis, first, second, _START * statistics[a, b] * noise))
+            # The statistic is about a third of what the pair explains, in units of the noise.
+            found.append(Block.of_pair(basis, first, second, 3 * statistics[a, b] * noise))
     return found
 
 

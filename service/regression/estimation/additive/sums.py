@@ -1,6 +1,7 @@
 """An additive fit's predictions, and the sums over rows that improve it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,9 +9,9 @@ from service.arrays import Floats, Ints
 from service.features.additive import Located, look_up
 from service.regression.estimation.additive.basis import FunctionTables, Placer
 from service.regression.estimation.predictors import RowPredictor
-from service.runtime.kernels import INDEXES, MATRIX, VECTOR, kernel
+from service.runtime.kernels import INDEX, INDEXES, MATRIX, OUT_MATRIX, VECTOR, kernel
 from service.runtime.work import checkpoint
-from service.solver.families import Family, Gaussian
+from service.solver.families import Family, LogGaussian
 from service.solver.rows import Rows
 
 _TILE_CELLS = 1 << 18
@@ -41,32 +42,53 @@ class AdditivePredictor(RowPredictor):
         return eta, self.family.derivatives(rows.target, eta)[0].clip(-reach, reach), information
 
 
+class NewtonSums(NamedTuple):
+    """With v = (the working residual, each term) and weights w·information."""
+
+    # (1 + terms,): Σ v times the working residual.
+    along_residual: Floats
+    # (terms, terms), or empty if it was not asked for.
+    gram: Floats
+    # (1 + terms, groups): Σ v in each group.
+    by_group: Floats
+
+    def merged(self, other: "NewtonSums") -> "NewtonSums":
+        return NewtonSums(*map(np.add, self, other))
+
+
 def newton_sums(
     fit: AdditivePredictor,
     tables: FunctionTables,
     factors: Ints,
+    n_groups: int,
     with_gram: bool,
     rows: Rows,
     located: Located,
-) -> tuple[Floats, Floats]:
-    """The deviance, Pearson's statistic and each term's Σ w·score·term; and Σ w·information·term·term."""
-    eta, score, information = fit.working(rows, located)
-    sums, n_terms = np.zeros(2 + factors.shape[1]), factors.shape[1]
-    if not isinstance(fit.family, Gaussian):
-        sums[0] = rows.weights @ fit.family.deviance(rows.target, eta)
-    root = np.sqrt(rows.weights * information)
-    pearson = score * np.sqrt(rows.weights / information)
-    sums[1], gram = pearson @ pearson, np.zeros((n_terms, n_terms) if with_gram else (0, 0))
+) -> NewtonSums:
+    _, score, information = fit.working(rows, located)
+    root, pearson = np.sqrt(rows.weights * information), score * np.sqrt(rows.weights / information)
+    n_terms = factors.shape[1]
+    sums = NewtonSums(
+        np.zeros(1 + n_terms),
+        np.zeros((n_terms * with_gram,) * 2),
+        np.zeros((1 + n_terms, n_groups)),
+    )
+    sums.along_residual[0] = pearson @ pearson
+    if n_groups and rows.units is not None:
+        groups = (rows.units % np.uint64(n_groups)).astype(np.int64)
+        sums.by_group[0] = np.bincount(groups, root * pearson, n_groups)
     functions, places = np.unique(factors, return_inverse=True)
     height = max(512, _TILE_CELLS // n_terms)
     for start in range(0, len(rows), height):
         checkpoint()
         part = slice(start, start + height)
         terms = _products(tables.at(located, part, functions), places.reshape(2, -1), root[part])
-        sums[2:] += terms @ pearson[part]
+        sums.along_residual[1:] += terms @ pearson[part]
         if with_gram:
-            gram += terms @ terms.T
-    return sums, gram
+            sums.gram[:] += terms @ terms.T
+        if n_groups:
+            _add_by_group(terms, root[part], groups[part], sums.by_group[1:])
+    return sums
 
 
 def level_sums(
@@ -77,10 +99,12 @@ def level_sums(
     return np.array([np.bincount(located.nodes[axis], rows.weights * each, size) for each in parts])
 
 
-def log_totals(fit: AdditivePredictor, rows: Rows, located: Located) -> Floats:
-    """For a log target, the sums of the targets and of exp(fit), with wild residuals limited."""
-    eta, score, _ = fit.working(rows, located)
-    return np.exp([eta + score, eta]) @ rows.weights
+def totals(fit: AdditivePredictor, rows: Rows, located: Located) -> Floats:
+    """Σ w·score and Σ w·information; for a log target, the same on the target's own scale."""
+    eta, score, information = fit.working(rows, located)
+    if isinstance(fit.family, LogGaussian):
+        score, information = np.exp(eta) * np.expm1(score), np.exp(eta)
+    return np.array([rows.weights @ score, rows.weights @ information])
 
 
 @kernel(MATRIX, INDEXES, VECTOR)
@@ -91,3 +115,10 @@ def _products(functions: Floats, places: Ints, scales: Floats) -> Floats:
         for i in range(len(scales)):
             out[i] = first[i] * second[i] * scales[i]
     return found
+
+
+@kernel(MATRIX, VECTOR, INDEX, OUT_MATRIX)
+def _add_by_group(terms: Floats, scales: Floats, groups: Ints, sums: Floats) -> None:
+    for term in range(len(terms)):
+        for i in range(len(groups)):
+            sums[term, np.uint64(groups[i])] += terms[term, i] * scales[i]

@@ -130,11 +130,11 @@ class Terms:
         self.factors, self.signs = self._factors.take(chosen, 1), self._signs[chosen]
         self.prior.blocks, self.prior.patterns = self._owners[chosen], self._patterns[:, chosen]
 
-    def write(self, basis: Basis, layout: Ints, values: Floats) -> None:
-        """Replace the tables in `values` by those that the coefficients make."""
+    def write(self, coefficients: Floats, basis: Basis, layout: Ints, values: Floats) -> None:
+        """Replace the tables in `values` by those that these coefficients make."""
         tables = basis.tables
         _write(
-            self.coefficients,
+            coefficients,
             self.factors,
             self.prior.blocks,
             tables.values,

@@ -39,13 +39,13 @@ class GlmFitter(RowFitter):
     def _null(self) -> tuple[float, float]:
         """With no terms: the intercept, and the mean curvature."""
         family, scaling, rows = self.data.family, self.scaling, self.data.subsample
-        if _is_one_sided(self.full):
-            raise constant_target(self.data.spec.target)
-        guess = family.link(scaling.mean[-1:])
+        guess = family.link(family.inside(scaling.mean[-1:], self.data.splits.n_train))
         curvature = float(family.information(guess)[0])
         offsets = rows.rows_in(self.design.training, self.design.encoder).offsets
         if offsets is not None and len(offsets):
             guess -= np.quantile(offsets, 0.75)
+        if _is_one_sided(self.full):
+            return float(guess[0]), curvature
         newton = Newton(self._objective(self.full, _PLAIN, curvature), _NO_TERMS)
 
         def solve() -> Passes[tuple[float, float]]:
@@ -85,6 +85,8 @@ class GlmFitter(RowFitter):
         return penalties.ridge_range(self.scaling, n_rows, self._null[1])
 
     def estimate(self, estimator: Estimator, alpha: float, path: Path) -> Estimate:
+        if _is_one_sided(self.full):
+            raise constant_target(self.data.spec.target)
         path, separated = self._exactly(estimator, alpha, path) if alpha else self._unpenalized
         found = finish(self.full, path)
         found.separated = separated.tolist()
@@ -113,12 +115,13 @@ class GlmFitter(RowFitter):
     def _solve(
         self, solver: FoldSolver, fold: int | None, estimator: Estimator, alphas: Floats
     ) -> Passes[Path]:
-        if fold is not None and _is_one_sided(solver):
-            # Half a row of the outcome that it lacks keeps the prediction finite.
-            rows = self.data.splits.n_train
-            mean = (rows * solver.scaling.mean[-1:] + 0.5) / (rows + 1)
-            shift = self.data.family.link(mean) - self.data.family.link(self.scaling.mean[-1:])
-            return _constant(self._null[0] + float(shift[0]), len(alphas))
+        if _is_one_sided(solver):
+            family, n_rows = self.data.family, self.data.splits.n_train
+            own, whole = (
+                family.link(family.inside(each.mean[-1:], n_rows))
+                for each in (solver.scaling, self.scaling)
+            )
+            return _constant(self._null[0] + float(own[0] - whole[0]), len(alphas))
         paths = []
         if len(penalized := alphas[alphas > 0]):
             reached, end = self._ends.get((estimator, fold), (0.0, None))

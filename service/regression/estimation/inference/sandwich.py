@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from operator import add
 
 import numpy as np
 
-from service.arrays import Floats, Ints, Keys
+from service.arrays import Floats
 from service.errors import InvalidError
-from service.features.encoder import Encoder
 from service.limits import MAX_GROUPS
 from service.model.model import Covariance
-from service.regression.data.batch import Batch
 from service.regression.data.histogram import Histogram
-from service.regression.data.splits import FoldRange
-from service.regression.estimation.design import PIECE_CELLS, Design, over_pieces, row_pieces
+from service.regression.estimation.design import PIECE_CELLS, Design
 from service.regression.estimation.predictors import LinearPredictor
 from service.runtime.work import checkpoint, claim_memory
 from service.solver.quadratic import Scaling
@@ -94,19 +91,25 @@ def sandwich(
             "too_few_rows", f"`covariance` {kind} needs at least 2 different {units}."
         )
     claim_memory(8 * 6 * n_units * rank)
-    by_unit = partial(_by_unit, predictor, coordinates, design.encoder, design.training)
-    scores = data.reduce(by_unit, Histogram.merged).sums / weight
+    scores = (
+        design.reduce(
+            design.training, partial(_by_unit, predictor, coordinates), Histogram.merged
+        ).sums
+        / weight
+    )
     if kind == "cluster":
         correction = n_units / (n_units - 1) * (n_rows - 1) / freedom
         return Spread(correction * (scores.T @ scores), float(n_units - 1))
-    lags = _lags(scores) if data.spec.lags is None else min(data.spec.lags, n_units - 1)
+    rho = _persistence(scores)
+    lags = _lags(rho, n_units) if data.spec.lags is None else min(data.spec.lags, n_units - 1)
     # Bartlett's weights are what comes of summing the scores over every window of lags + 1 times.
     running = np.cumsum(
         np.vstack([np.zeros((lags + 1, rank)), scores, np.zeros((lags, rank))]), axis=0
     )
     windows = running[lags + 1 :] - running[: -lags - 1]
-    # A t that matches the fixed-bandwidth critical values of Kiefer and Vogelsang (2005) at 5%.
-    matched = min(freedom, 1 + 0.8 * n_units / (lags + 1))
+    # A t that matches the fixed-bandwidth critical values of Kiefer and Vogelsang (2005) at 5%,
+    # widened by as much as simulations call for where the scores persist.
+    matched = min(freedom, 1 + 0.8 * n_units / (lags + 1) / (1 + rho**2))
     return Spread(windows.T @ windows / (lags + 1), matched, lags)
 
 
@@ -129,36 +132,25 @@ def _robust(
     return total
 
 
-def _by_unit(
-    predictor: LinearPredictor,
-    coordinates: Coordinates,
-    encoder: Encoder,
-    folds: FoldRange,
-    batch: Batch,
-) -> Histogram:
+def _by_unit(predictor: LinearPredictor, coordinates: Coordinates, rows: Rows) -> Histogram:
     """Σ w·score·u for each group, or for each time in order."""
-    assert batch.units is not None
-    units: Keys = batch.units
-
-    def of_piece(index: Ints) -> Histogram:
-        rows, keys = batch.rows(encoder, index), units[index]
-        scores = rows.weights * predictor.family.derivatives(rows.target, predictor.linear(rows))[0]
-        tiles = (
-            Histogram.of(keys[part], u * scores[part, None], MAX_GROUPS + 1)
-            for part, u in coordinates.of_rows(rows)
-        )
-        none = Histogram(keys[:0], np.zeros((0, len(coordinates.constants))), 0, MAX_GROUPS + 1)
-        return reduce(Histogram.merged, tiles, none)
-
-    return over_pieces(row_pieces(batch, folds, encoder), of_piece, Histogram.merged)
+    assert rows.units is not None
+    scores = rows.weights * predictor.family.derivatives(rows.target, predictor.linear(rows))[0]
+    found = Histogram(rows.units[:0], np.zeros((0, len(coordinates.constants))), 0, MAX_GROUPS + 1)
+    for part, u in coordinates.of_rows(rows):
+        found = found.merged(Histogram(rows.units[part], u * scores[part, None]))
+    return found
 
 
-def _lags(scores: Floats) -> int:
-    """Twice the bandwidth of Andrews (1991), which alone would make tests too bold."""
-    n_times = len(scores)
+def _persistence(scores: Floats) -> float:
+    """The largest correlation of a coordinate's scores from one time to the next."""
     squares = np.maximum(np.einsum("ij,ij->j", scores, scores), 1e-300)
-    rho = np.clip(
-        (np.einsum("ij,ij->j", scores[1:], scores[:-1]) / squares).max(initial=0.0), 0, 0.99
+    return min(
+        0.99, float((np.einsum("ij,ij->j", scores[1:], scores[:-1]) / squares).max(initial=0.0))
     )
+
+
+def _lags(rho: float, n_times: int) -> int:
+    """Twice the bandwidth of Andrews (1991), which alone would make tests too bold."""
     andrews = 1.1447 * (n_times * (2 * rho / (1 - rho**2)) ** 2) ** (1 / 3)
     return int(min(max(2 * andrews, 4 * (n_times / 100) ** (2 / 9)), n_times / 2))
