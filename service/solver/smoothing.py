@@ -20,7 +20,7 @@ from service.solver.quadratic import block_of
 # A term whose prior variance is less than this share of its noise is left at zero.
 NEGLIGIBLE = 0.02
 # How many degrees of freedom draw a size towards the typical one of its kind.
-_PULL = 1.0
+_PULL = 0.5
 
 
 @dataclass
@@ -52,7 +52,9 @@ class Prior:
         typical = np.where(present > 0, np.exp(means[:, self.kinds]), self.sizes)
         # The pull fades with the freedom, so that a size with none can still fall.
         pull = _PULL * np.minimum(1, used + 1e-3)
-        self.sizes = np.maximum((self.sizes * found + pull * typical) / (used + pull), 1e-300)
+        factors = (found + pull * typical / self.sizes) / (used + pull)
+        # By the plain rule a useless size falls slowly, so it takes two steps at once.
+        self.sizes = np.maximum(self.sizes * factors * np.minimum(factors, 1), 1e-300)
 
 
 @dataclass

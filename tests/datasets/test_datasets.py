@@ -253,6 +253,7 @@ def test_bad_and_changed_parts_give_no_model(server):
     assert "part-000" in api.refused("/datasets", uri=str(folder))["detail"]
 
 
+@pytest.mark.slow
 def test_s3(servers):
     store = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
     store.start()
@@ -321,6 +322,7 @@ def test_dask_gives_the_in_memory_answer(on_dask, name):
 
 
 @pytest.mark.parametrize("name", ["logistic", "clustered counts", "additive"])
+@pytest.mark.slow
 def test_other_families_run_on_dask(on_dask, name):
     api = on_dask[0]
     dataset = api.ask("/datasets", OUTCOMES.to_parquet(), media_type=PARQUET)

@@ -136,6 +136,7 @@ def test_sigterm_finishes_requests_and_hands_jobs_back(servers):
     assert server.api.get(f"/models/{model['model_id']}").is_success
 
 
+@pytest.mark.slow
 def test_different_kinds_of_fit_run_side_by_side(api):
     X, y = problem(3000, 50)
     with ThreadPoolExecutor(2) as pool:

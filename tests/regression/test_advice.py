@@ -17,6 +17,7 @@ def quarters(frame, seed=0):
     return frame[~test].to_csv(index=False), frame[test]
 
 
+@pytest.mark.slow
 def test_diamonds_get_positive_prices_and_the_dearest_are_covered(api, reference):
     train, test = quarters(pd.read_csv(reference / "accuracy/diamonds.csv"))
     found = api.predict(

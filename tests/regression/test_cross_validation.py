@@ -17,7 +17,9 @@ def assert_plain(result, frame, y, folds, **options):
         assert_allclose(curve["mean_mse"], expected, rtol=1e-8, err_msg=curve["method"])
 
 
-@pytest.mark.parametrize("shape", [(60, 5), (6000, 8), (30, 50), (30, 300)])
+@pytest.mark.parametrize(
+    "shape", [(60, 5), (6000, 8), (30, 50), pytest.param((30, 300), marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("outlier", [0, 1e9])
 @pytest.mark.parametrize(("standardize", "intercept"), [(True, True), (False, True), (True, False)])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -95,7 +97,9 @@ def test_gaps_and_rare_levels(api, n, outlier):
 
 
 @pytest.mark.parametrize("standardize", [True, False])
-@pytest.mark.parametrize("kind", ["numbers", "levels", "gaps", "wide"])
+@pytest.mark.parametrize(
+    "kind", ["numbers", "levels", "gaps", pytest.param("wide", marks=pytest.mark.slow)]
+)
 def test_leave_one_out(api, kind, standardize):
     frame = messy(70, seed=4, gaps=0.1 if kind == "gaps" else 0)
     y, w = frame.pop("y").to_numpy(), np.random.default_rng(0).uniform(1, 3, 70)

@@ -47,10 +47,11 @@ def test_from_a_file_to_its_report_behind_a_key(servers, page):
     page.get_by_role("button", name="Fit and show").click()
     page.wait_for_url("**/report")
     assert page.locator("h2").all_inner_texts() == [
-        "Findings", "What matters most", "Cross-validation curve", "Coefficient path",
-        "Predicted against actual", "Residuals",
+        "Findings", "What matters most", "The shape of each effect", "What was compared",
+        "Cross-validation curve", "Coefficient path", "Predicted against actual", "Residuals",
     ]  # fmt: skip
-    expect(page.locator("svg")).to_have_count(5)
+    expect(page.locator("svg")).to_have_count(5 + page.locator("figure").count())
+    expect(page.locator("figcaption").first).to_have_text("area")
     expect(page.get_by_text("with the other columns held fixed")).to_be_visible()
 
     page.goto(f"{server.url}/docs")

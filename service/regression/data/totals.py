@@ -11,6 +11,7 @@ from itertools import islice
 from math import gcd
 
 import numpy as np
+import pyarrow as pa
 
 from service.arrays import Floats, Ints
 from service.errors import THIS_ROW, InvalidError
@@ -146,7 +147,8 @@ def _label_factor(batch: ReadBatch, row: int, chance: float) -> float:
 
 
 def _is_labelled(batch: ReadBatch, row: int, label: re.Pattern[str]) -> bool:
-    cells = (column[row].as_py() for column in islice(batch.table.others.values(), 20))
+    columns = islice(batch.table.others.values(), 20)
+    cells = (column[row].as_py() for column in columns if not pa.types.is_temporal(column.type))
     return any(label.search(cell) for cell in cells if isinstance(cell, str) and len(cell) < 100)
 
 

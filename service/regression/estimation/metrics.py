@@ -88,6 +88,8 @@ def score(design: Design, predictor: RowPredictor) -> Scores:
     else:
         centre = np.median(data.subsample.y[data.subsample.order])
 
+    mean_weight = data.fold_weights[:-1].sum() / data.splits.n_train
+
     def of_piece(batch: Batch, index: Ints) -> _Sums:
         rows, values = batch.rows(encoder, index), batch.values
         y, eta = rows.target, predictor.linked(rows)
@@ -96,7 +98,11 @@ def score(design: Design, predictor: RowPredictor) -> Scores:
         losses = rows.weights * family.deviance(y, eta)
         sums[-1] = sums[2] if isinstance(family, Gaussian) else losses.sum()
         large = np.flatnonzero(losses > 10 * sums[-1] / max(len(losses), 1))
-        worst = worst_rows(batch.first_row + index[large], losses[large])
+        # A row that its weight alone makes large is not at fault.
+        worst = worst_rows(
+            batch.first_row + index[large],
+            losses[large] * np.minimum(1, mean_weight / rows.weights[large]),
+        )
         low, high = column_ranges(values.matrix, index)
         outcomes = (
             outcomes_by_score(eta, means, y, rows.weights) if family.name == "binomial" else None

@@ -28,9 +28,9 @@ def influential_rows(fitted: Fitted) -> tuple[Finding | None, float]:
         eta = fitted.family.link(
             predicted if fitted.family == GAUSSIAN else np.maximum(predicted, 1e-300)
         )
-        every = weights * fitted.family.deviance(y, eta)
+        every = np.minimum(weights, weight / count) * fitted.family.deviance(y, eta)
         rows, losses = worst_rows(data.subsample.row_numbers(fitted.cv.chosen.held_out_rows), every)
-        total = float(every.sum())
+        total = fitted.cv.chosen.mean_loss * weight
     # In a near-perfect fit, the worst rows may still be off by less than the target's own spread.
     if not len(rows) or losses[0] <= 9 * fitted.fitter.null_loss * weight / count:
         return None, 0.0

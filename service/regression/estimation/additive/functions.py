@@ -79,7 +79,7 @@ def _lines(knots: Floats, shares: Floats) -> Floats:
         line.clip(low - _REACH * (high - low), high + _REACH * (high - low)) if high > low else line
     )
     spread = float(np.sqrt(shares @ (inner - shares @ inner) ** 2))
-    return np.array([inner, line - inner]) / (spread or 1.0)
+    return np.asarray(np.array([inner, line - inner]) / (spread or 1.0))
 
 
 @lru_cache(maxsize=128)
