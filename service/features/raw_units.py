@@ -36,6 +36,8 @@ class RawUnits:
 
     def apply(self, by_term: Floats) -> Floats:
         """Convert along the first axis, which has the terms and then the intercept."""
+        if not self.entries:
+            return by_term
         raw = by_term.copy()
         raw[list(self._derived)] = 0
         with np.errstate(over="ignore", invalid="ignore"):

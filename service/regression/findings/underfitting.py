@@ -87,7 +87,7 @@ def underfitting(fitted: Fitted, r2: float) -> Finding | None:
     )
 
 
-@kernel(MATRIX, VECTOR, VECTOR)
+@kernel(MATRIX, VECTOR, VECTOR, reorder=True)
 def _patterns(probes: Floats, residuals: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
     """A lack-of-fit test's parts for each row of `probes`, which is (variables, rows).
 
@@ -104,7 +104,8 @@ def _patterns(probes: Floats, residuals: Floats, weights: Floats) -> tuple[Float
         low, high, mean, spread, along = x[0], x[0], 0.0, 0.0, 0.0
         for i in range(len(x)):
             low, high = min(low, x[i]), max(high, x[i])
-            mean += weights[i] * x[i] / total
+            mean += weights[i] * x[i]
+        mean /= total
         if not (high > low and squares > 0):
             continue
         for i in range(len(x)):
@@ -112,9 +113,9 @@ def _patterns(probes: Floats, residuals: Floats, weights: Floats) -> tuple[Float
             along += weights[i] * (x[i] - mean) * errors[i]
         slope = along / spread if spread > 0 else 0.0
         straight[at] = slope * along / squares
-        bins = np.zeros((3, _BINS))
+        bins, rate = np.zeros((3, _BINS)), _BINS / (high - low)
         for i in range(len(x)):
-            place = min(_BINS - 1, int((x[i] - low) / (high - low) * _BINS))
+            place = min(_BINS - 1, int((x[i] - low) * rate))
             bins[0, place] += weights[i]
             bins[1, place] += weights[i] * (errors[i] - slope * (x[i] - mean))
             bins[2, place] += 1

@@ -65,7 +65,9 @@ class Spread:
     lags: int | None = None
 
     def variances(self, combinations: Floats) -> Floats:
-        spread = np.dot(combinations, self.covariance)
+        if isinstance(self.covariance, float):
+            return np.asarray(self.covariance * np.einsum("ij,ij->i", combinations, combinations))
+        spread = combinations @ self.covariance
         return np.asarray(np.maximum(np.einsum("ij,ij->i", spread, combinations), 0))
 
 

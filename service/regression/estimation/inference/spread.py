@@ -12,10 +12,14 @@ from service.solver.rows import Rows
 # How often either test may speak up when nothing is amiss.
 _BY_CHANCE = 0.01
 _FEWEST_ROWS = 30
+# With many columns, fewer rows are tested.
+_CELLS = 250_000
 
 
 def differ_in_size(predictor: LinearPredictor, rows: Rows, weights_count: bool) -> bool:
     """Glejser's test, along each term, the fit, the weight, and their squares."""
+    if (step := min(len(rows) // 1_000, len(rows) * len(rows.columns) // _CELLS)) > 1:
+        rows = rows[np.arange(0, len(rows), step)]
     family, eta = predictor.family, predictor.linear(rows)
     counts = rows.weights if weights_count else np.ones(len(rows))
     sizes = np.abs(family.derivatives(rows.target, eta)[0]) / np.sqrt(family.information(eta))

@@ -59,7 +59,7 @@ def standard_errors(
     kind = spec.covariance if spec.covariance != "auto" else _chosen(full, are_unequal)
     if kind == "classical":
         coordinates = expected
-        spread = Spread((dispersion if family.has_dispersion else 1.0) / n_rows, freedom)
+        spread = Spread(float((dispersion if family.has_dispersion else 1.0) / n_rows), freedom)
     else:
         spread = sandwich(design, kind, predictor, coordinates, n_rows, freedom, dispersion)
 
