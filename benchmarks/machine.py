@@ -42,6 +42,9 @@ def describe(_):
     )
     for environment, name in (
         ("adelie",) * 2,
+        ("glum",) * 2,
+        ("boosting", "lightgbm"),
+        ("boosting", "interpret-core"),
         ("mlserver",) * 2,
         ("cluster", "pyspark"),
         ("cluster", "dask-ml"),

@@ -18,7 +18,7 @@ from service.solver.penalty import Penalty
 from service.solver.quadratic import block_of
 
 # A term whose prior variance is less than this share of its noise is left at zero.
-NEGLIGIBLE = 0.02
+_NEGLIGIBLE = 0.08
 # How many degrees of freedom draw a size towards the typical one of its kind.
 _PULL = 0.5
 
@@ -80,11 +80,11 @@ def smooth(
     The first term is the intercept. The dispersion is learned too, if `n_rows` is given.
     """
     diagonal = gram.diagonal()
-    for left in range(rounds, -1, -1):
+    for left in range(rounds - 1, -1, -1):
         checkpoint()
         variances = prior.variances
         variances[0] = np.inf
-        terms = np.flatnonzero(variances * diagonal > NEGLIGIBLE * dispersion)
+        terms = np.flatnonzero(variances * diagonal > _NEGLIGIBLE * dispersion)
         ridge = np.maximum(dispersion / variances[terms], 1e-10 * diagonal[terms])
         matrix = block_of(gram, terms, terms)
         matrix[np.diag_indices_from(matrix)] += ridge
@@ -97,7 +97,7 @@ def smooth(
         if n_rows is not None:
             residual = max(float(squares - b @ linear - ridge @ b[terms] ** 2), 1e-13 * squares)
             dispersion = residual / max(n_rows - float(freedom.sum()), 0.1 * n_rows) or dispersion
-        if left:
+        if prior.sizes.size:
             prior.update(b**2 / np.maximum(variances, 1e-300), freedom)
     if signed is not None:
         b[terms] = _with_signs(signed, linear[terms], signs[terms], np.sqrt(squares))

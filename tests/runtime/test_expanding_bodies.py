@@ -36,6 +36,8 @@ SMALL_TABLES = {
         {"degree": 3, "method": "elastic_net", "folds": "loo", "n_alphas": 1000} | PRODUCTS,
     ),
     "long paths": (1500, 20, {"degree": 2, "method": "lasso", "n_alphas": 1000} | PRODUCTS),
+    "many curves": (3000, 150, {"method": "additive"}),
+    "many curves and folds": (2000, 60, {"method": "auto", "folds": 50}),
     "many folds": (2000, 10, {"degree": 2, "method": "ridge", "folds": 1000} | PRODUCTS),
 }
 

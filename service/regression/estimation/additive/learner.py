@@ -185,7 +185,7 @@ class Learner:
         fit.values = np.append(fit.values, np.zeros(layout[-1, 2] - len(fit.values)))
         fit.layout = layout
         # At first the dispersion is the whole target's, which would rule out too much.
-        terms.choose(self._noise(weight) * (1 if self._has_curves else 1e-3), self._most_terms)
+        terms.choose(self._noise(weight) * (1 if self._has_curves else 1e-2), self._most_terms)
         self._move(terms.coefficients, fit.constant)
         with memory_scope():
             claim_memory(8 * len(terms.signs) * (6 * len(terms.signs) + 1_024 + 4 * self._n_groups))
@@ -248,7 +248,7 @@ class Learner:
             terms.signs,
             dispersion,
             n_left,
-            rounds * bool(terms.blocks),
+            rounds,
         )
         change, reach = found.coefficients - old, 0.0
         if not isinstance(self._family, Gaussian):

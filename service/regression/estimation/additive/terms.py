@@ -15,7 +15,7 @@ from service.runtime.kernels import INDEX, INDEXES, OUT_VECTOR, VECTOR, kernel
 from service.solver.smoothing import Prior
 
 # A term is worth fitting if its prior variance is this share of its noise.
-_WORTH = 0.05
+_WORTH = 0.15
 
 
 @dataclass
