@@ -5,7 +5,7 @@ Terms are laid out as: plain columns, powers, feature maps, crosses, gap indicat
 
 from collections import Counter
 from functools import reduce
-from itertools import accumulate, chain, pairwise, product
+from itertools import accumulate, chain, compress, pairwise, product
 
 import msgspec
 import numpy as np
@@ -67,18 +67,12 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
 
     def _own(self, column: int) -> list[int]:
         """A column's terms in a cross: its levels, itself, or else those of its maps."""
+        if column in self.plain:
+            return [int(np.searchsorted(self.plain, column))]
         if column >= len(self.fill):
             spans = [self.level_spans[column - len(self.fill)]]
-        elif (at := int(np.searchsorted(self.plain, column))) < len(self.plain) and self.plain[
-            at
-        ] == column:
-            return [at]
         else:
-            spans = [
-                span
-                for each, span in zip(self.maps, self.map_spans, strict=True)
-                if each.column == column
-            ]
+            spans = list(compress(self.map_spans, (each.column == column for each in self.maps)))
         return [term for span in spans for term in range(span.start, span.stop)]
 
     def _width(self, column: int) -> int:

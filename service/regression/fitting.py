@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from service.arrays import Mask
 from service.columns.reading import Reading
 from service.columns.values import Columns
-from service.errors import NotConvergedError
+from service.errors import InvalidError
 from service.model.model import Model
 from service.regression import chart_data
 from service.regression.calibration import calibration_of
@@ -40,7 +40,7 @@ def fit(data: TrainingData, estimator: Estimator, alpha: float, degree: int) -> 
     forward = None
     with stage(0, 0.6):
         if data.splits.forward and data.family.name != "binomial":
-            with suppress(NotConvergedError):
+            with suppress(InvalidError):  # An early fold may fail where all the rows will not.
                 forward = cross_validate(data, Search([estimator], [alpha], degrees=[degree])).best
         fitter = make_fitter(data, degree, alpha > 0) if forward is None else forward.fitter
         assert isinstance(fitter, Fitter)

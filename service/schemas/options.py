@@ -174,7 +174,7 @@ class ModelOptions(TableOptions):
         if self.method in ("linear", "auto"):
             self.refuse("alpha", f"cannot be set with method `{self.method}`, which chooses it")
         if self.method == "additive":
-            for option in self.linear_options:
+            for option in (*self.linear_options, *filter(self.given, ["n_alphas"])):
                 raise ValueError(
                     f"`{option}` is only for linear models: `additive` learns its own terms."
                 )

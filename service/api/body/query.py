@@ -35,7 +35,7 @@ def values_from_text(
         try:
             values[name] = convert.validate_python(values[name])
         except ValidationError:
-            # What does not convert stays text, for validation to refuse in its own words.
+            # It is JSON; or else it stays text, for validation to refuse in its own words.
             if shape is dict:
                 values[name] = json_body.decode_field(name, msgspec.Raw(repeats[0].encode()))
     return values
