@@ -5,6 +5,7 @@ WORKDIR /src
 COPY requirements/image.txt ./
 RUN pip install --no-cache-dir -r image.txt
 COPY pyproject.toml README.md ./
+COPY client/ridgeline client/ridgeline
 COPY service service
 RUN pip install --no-cache-dir --no-deps .
 # Importing compiles the kernels.

@@ -1,3 +1,1 @@
-"""Ridgeline: a REST service for linear regression."""
-
-__version__ = "0.1.0"
+"""Ridgeline: a REST service for regression."""

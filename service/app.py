@@ -18,7 +18,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from service import __version__
+from ridgeline import __version__
 from service.api.connection import Connection
 from service.api.context import Context
 from service.api.gateway import Gateway, with_short_way

@@ -1,62 +1,61 @@
-"""The `ridgeline` command."""
+"""The `ridgeline` command as the whole package has it: the client's commands, and the server."""
 
-import argparse
 import gc
 import json
 import os
 import sys
+from argparse import Namespace
 from contextlib import ExitStack
-from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
-import uvicorn
-from pydantic import ValidationError
+from ridgeline import cli
+from service.errors import InvalidError
 
-from service import __version__
-from service.runtime.heap import fit_heaps_to
-from service.settings import Settings, is_loopback
+if TYPE_CHECKING:
+    from service.settings import Settings
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="ridgeline", description="A REST service for linear regression."
-    )
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True)
+    cli.main(_add_commands)
+
+
+def _add_commands(commands: Any) -> None:
     serve = commands.add_parser("serve", help="run the service; settings are RIDGELINE_* variables")
     serve.add_argument(
         "--host", default="127.0.0.1", help="the address to bind (default: %(default)s)"
     )
     serve.add_argument("--port", type=int, default=8000, help="default: %(default)s")
     serve.add_argument("--workers", type=int, default=1, help="processes (default: %(default)s)")
-    commands.add_parser("openapi", help="print the OpenAPI description")
-    arguments = parser.parse_args()
-    if arguments.command == "serve":
-        os.environ["RIDGELINE_WORKERS"] = str(arguments.workers)
+    serve.set_defaults(run=_serve)
+    commands.add_parser("openapi", help="print the OpenAPI description").set_defaults(run=_openapi)
+
+
+def _openapi(_: Namespace) -> None:
     settings = _settings()
-    if not os.access(Path(__file__).parent, os.W_OK):
-        # Numba reads this on import, which is why the app is imported late.
-        os.environ.setdefault("NUMBA_CACHE_DIR", str(settings.data_dir / "kernels"))
-    if arguments.command == "serve":
-        _serve(settings, arguments.host, arguments.port)
-    else:
-        from service.app import create_app
+    from service.app import create_app
 
-        print(json.dumps(create_app(settings).openapi(), indent=1, ensure_ascii=False))
+    print(json.dumps(create_app(settings).openapi(), indent=1, ensure_ascii=False))
 
 
-def _settings() -> Settings:
+def _settings() -> "Settings":
+    """Everything is imported late, so that `--help` answers at once."""
+    from service.settings import read_settings
+
     try:
-        return Settings()
-    except ValidationError as error:
-        sys.exit(
-            "\n".join(
-                f"RIDGELINE_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors()
-            )
-        )
+        return read_settings()
+    except InvalidError as error:
+        sys.exit(error.detail)
 
 
-def _serve(settings: Settings, host: str, port: int) -> None:
+def _serve(arguments: Namespace) -> None:
+    import uvicorn
+
+    from service.runtime.heap import fit_heaps_to
+    from service.settings import is_loopback
+
+    os.environ["RIDGELINE_WORKERS"] = str(arguments.workers)
+    settings, host, port = _settings(), arguments.host, arguments.port
     if not (is_loopback(host) or settings.has_keys or settings.allow_anonymous):
         sys.exit(
             f"Refusing to serve on {host} with no keys. Set RIDGELINE_API_KEYS, or set "

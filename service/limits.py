@@ -1,25 +1,18 @@
 """Fixed limits on one request. docs/operating.md lists them; settings hold the adjustable ones."""
 
+from ridgeline.limits import MAX_COLUMNS
 from service.errors import TooLargeError
 
 MAX_CELLS = 250_000_000
-MAX_COLUMNS = 100_000
 MAX_TERMS = 100_000
 MAX_LEVELS = 20_000
 MAX_GROUPS = 2_000_000
-MAX_NAME_LENGTH = 1_000
 # The side of the largest square matrix: terms × terms, or rows × rows for a wide table.
 MAX_SQUARE = 12_000
-MAX_ALPHAS = 1_000
-MAX_FOLDS = 1_000
-MAX_CURVES = 100
-MAX_DEGREE = 30
 # Powers are multiplied out into raw units in rational arithmetic, one product at a time.
 MAX_RAW_PRODUCTS = 2_000_000
-MAX_BASIS = 1_000
 MAX_ADDITIVE_COLUMNS = 1_000
 MAX_ADDITIVE_FOLDS = 50
-MAX_RESAMPLES = 5_000
 # Leave-one-out refits once a row, unless a shortcut applies.
 MAX_REFITS = 20_000
 MAX_LEAVE_ONE_OUT_ROWS = 200_000
@@ -27,6 +20,7 @@ MAX_PATH_CELLS = 20_000_000
 # Exact prediction intervals need a terms × terms matrix in the stored model.
 MAX_INTERVAL_TERMS = 1_000
 MAX_FLAGS = 1_000
+MAX_SQL_NUMBERS = 100_000
 # Squares of numbers outside this range leave float64.
 LARGEST_NUMBER = 1e140
 SMALLEST_NUMBER = 1e-140

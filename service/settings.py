@@ -1,12 +1,14 @@
 """The environment. Every setting is a RIDGELINE_* variable, and docs/operating.md lists them."""
 
+import os
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from service.errors import InvalidError
 from service.runtime.container import usable_memory
 
 
@@ -67,3 +69,17 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def read_settings(**overrides: Any) -> Settings:
+    """Call this before any kernel is imported, because Numba reads its cache's place only then."""
+    try:
+        settings = Settings(**overrides)
+    except ValidationError as error:
+        faults = (
+            f"RIDGELINE_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors()
+        )
+        raise InvalidError("invalid_setting", "\n".join(faults)) from None
+    if not os.access(Path(__file__).parent, os.W_OK):
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(settings.data_dir.resolve() / "kernels"))
+    return settings

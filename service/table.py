@@ -9,9 +9,10 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
+from ridgeline.limits import MAX_NAME_LENGTH
 from service.arrays import Floats, Ints
 from service.errors import InvalidError, listed, shown, suggestion
-from service.limits import LARGEST_NUMBER, MAX_NAME_LENGTH
+from service.limits import LARGEST_NUMBER
 from service.origin import Origin, Spelling
 from service.runtime.kernels import INDEX, MATRIX, kernel
 from service.runtime.threads import CORES, parallel_map

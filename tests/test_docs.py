@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from ridgeline import limits as option_limits
 from service import limits
 from service.settings import Settings
 
@@ -68,7 +69,8 @@ def test_every_setting_is_documented():
 def test_every_limit_has_its_own_row():
     page = (ROOT / "docs/operating.md").read_text().partition("## Limits")[2]
     rows = dict(re.findall(r"(?m)^\| (.*?) \| ([\d,]*\d)", page))
-    fixed = {name: value for name, value in vars(limits).items() if name.startswith("MAX_")}
+    every = vars(limits) | vars(option_limits)
+    fixed = {name: value for name, value in every.items() if name.startswith("MAX_")}
     assert {name: rows.get(row) for name, row in LIMIT_ROWS.items()} == {
         name: f"{value:,}" for name, value in fixed.items()
     }

@@ -7,10 +7,10 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from service.api.body.query import container_of
+from ridgeline.schemas.base import Problem
+from ridgeline.schemas.options import container_of
 from service.api.body.upload import CSV, FORM, JSON, MEDIA_TYPES
 from service.api.replies import PROBLEM
-from service.schemas.base import Problem
 from service.schemas.v2 import V2Error
 
 Json = dict[str, Any]

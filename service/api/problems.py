@@ -3,8 +3,8 @@
 import logging
 from http import HTTPStatus
 
+from ridgeline.schemas.base import Problem
 from service import errors
-from service.schemas.base import Problem
 
 _STATUS = {
     errors.UnreadableError: 400,

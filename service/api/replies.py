@@ -13,13 +13,14 @@ from mimeparse import best_match
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
+from ridgeline.schemas.base import Problem
 from service.api.body.upload import JSON
 from service.api.exchange import exchange_of
 from service.api.problems import problem, problem_of
 from service.operations.outcome import Committed
 from service.report.pages import CONTENT_SECURITY_POLICY
-from service.schemas.base import Problem, explain
 from service.schemas.v2 import V2Error
+from service.schemas.validation import explain
 
 PROBLEM = "application/problem+json"
 _RETRY_SECONDS = 2

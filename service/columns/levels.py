@@ -64,8 +64,10 @@ class LevelIndex:
 
     def find(self, label: str) -> int:
         label = canonical(label)
-        if label in self.exact:
-            return self.exact[label]
+        return self.exact[label] if label in self.exact else self.find_alike(label)
+
+    def find_alike(self, label: str) -> int:
+        label = canonical(label)
         is_missing = label.lower() in self.missing_words
         if is_missing and MISSING in self.exact:
             return self.exact[MISSING]

@@ -35,6 +35,20 @@ class Values:
     # False if no number is missing, which lets the matrix be used where it lies.
     may_have_gaps: bool
 
+    def take(self, rows: Ints) -> "Values":
+        """A copy of these rows, with nothing but the feature columns."""
+        matrix = self.matrix.take(rows, 0).take(self.columns, 1)
+        return Values(matrix, np.arange(matrix.shape[1]), self.codes[rows], self.may_have_gaps)
+
+    def joined(self, later: "Values") -> "Values":
+        """For two results of `take`."""
+        return Values(
+            np.concatenate([self.matrix, later.matrix]),
+            self.columns,
+            np.concatenate([self.codes, later.codes]),
+            self.may_have_gaps or later.may_have_gaps,
+        )
+
 
 @dataclass
 class Columns:

@@ -49,7 +49,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
     def cross_span(self) -> slice:
         n_powers = len(self.powers.monomials) if self.powers else 0
         start = len(self.plain) + n_powers + sum(each.width for each in self.maps)
-        widths = (self._width(each.first) * self._width(each.second) for each in self.crosses)
+        widths = (
+            self.width_in_cross(each.first) * self.width_in_cross(each.second)
+            for each in self.crosses
+        )
         return slice(start, start + sum(widths))
 
     @cached_property
@@ -62,7 +65,10 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
     def cross_centres(self) -> Floats:
         """(cross terms, 2): what is taken from each of those first."""
         centres = [(each.first_centre, each.second_centre) for each in self.crosses]
-        counts = [self._width(each.first) * self._width(each.second) for each in self.crosses]
+        counts = [
+            self.width_in_cross(each.first) * self.width_in_cross(each.second)
+            for each in self.crosses
+        ]
         return np.repeat(np.reshape(centres, (-1, 2)), counts, axis=0)
 
     def _own(self, column: int) -> list[int]:
@@ -75,7 +81,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
             spans = list(compress(self.map_spans, (each.column == column for each in self.maps)))
         return [term for span in spans for term in range(span.start, span.stop)]
 
-    def _width(self, column: int) -> int:
+    def width_in_cross(self, column: int) -> int:
         category = column - len(self.fill)
         return self.level_counts[category] if category >= 0 else len(self._own(column))
 

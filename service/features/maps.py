@@ -13,7 +13,7 @@ from service.errors import THIS_ROW, InvalidError, shown
 MapKind = Literal["gaussian", "spline", "cyclic", "log"]
 
 # In spacings. Narrower bumps can fall between the rows, where standardizing blows them up.
-_BUMP_WIDTH = 2.0
+BUMP_WIDTH = 2.0
 
 
 class FeatureMap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -71,7 +71,7 @@ class FeatureMap(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.kind == "spline":
             return _cubic_splines(position * (self.size - 1), self.size)
         steps = position * (self.size - 1) if self.size > 1 else 2 * position - 1
-        distances = np.minimum(np.abs(steps - np.arange(self.size)[:, None]) / _BUMP_WIDTH, 40)
+        distances = np.minimum(np.abs(steps - np.arange(self.size)[:, None]) / BUMP_WIDTH, 40)
         return np.asarray(np.exp(-0.5 * distances**2))
 
 

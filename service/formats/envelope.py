@@ -3,7 +3,9 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from email.message import Message
 from functools import partial
+from pathlib import PureWindowsPath
 from typing import IO, Any, BinaryIO
 
 import numpy as np
@@ -61,6 +63,14 @@ def inflated(file: BinaryIO, max_bytes: int) -> Iterator[bytes]:
         ) from None
 
 
+def file_name_of(disposition: bytes) -> str | None:
+    """From a Content-Disposition header, without the folders that some clients send."""
+    message = Message()
+    message["content-disposition"] = disposition[:4096].decode(errors="replace")
+    name = PureWindowsPath(message.get_filename() or "").name
+    return "".join(filter(str.isprintable, name))[:255] or None
+
+
 @dataclass
 class Form:
     """Reads a multipart body: the part named `file` goes to `sink`, and the others are fields."""
@@ -69,6 +79,7 @@ class Form:
     fields: list[tuple[str, str]] = field(default_factory=list)
     has_file: bool = False
     file_type: str = ""
+    file_name: str | None = None
     _part_type: str = ""
     _header: bytearray = field(default_factory=bytearray)
     _value: bytearray = field(default_factory=bytearray)
@@ -107,7 +118,8 @@ class Form:
             self._name = name.decode(errors="replace")
             if self._name == "file" and self.has_file:
                 raise InvalidError("invalid_body", "Send one part named `file`, not several.")
-            self.has_file |= self._name == "file"
+            if self._name == "file":
+                self.has_file, self.file_name = True, file_name_of(bytes(self._header))
         elif self._header.lower().startswith(b"content-type"):
             self._part_type = self._header.decode("latin-1")
         self._header.clear()

@@ -39,10 +39,9 @@ class Hints:
 
     def uses(self, name: str) -> bool:
         key = folded(name)
-        return key not in map(folded, self.unused) and (
-            self.used is None or key in map(folded, self.used)
-        )
+        return key not in self._folded[2] and (self.used is None or key in self._folded[3])
 
     @cached_property
-    def _folded(self) -> tuple[set[str], set[str]]:
-        return set(map(folded, self.as_text)), set(map(folded, self.keep))
+    def _folded(self) -> list[set[str]]:
+        lists = (self.as_text, self.keep, self.unused, self.used or ())
+        return [set(map(folded, names)) for names in lists]

@@ -1,5 +1,6 @@
 """The table that came with a request, not yet read."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -21,9 +22,21 @@ class Payload:
     # …or a file in some format.
     file: tuple[bytes, files.Format] | None = None
     charset: str | None = None
+    file_name: str | None = None
 
     def __bool__(self) -> bool:
         return bool(self.file or self.fields)
+
+    @property
+    def size(self) -> int:
+        return len(self.file[0]) if self.file else sum(map(len, self.fields.values()))
+
+    def sha256(self) -> str:
+        """Of the file, or of the JSON text of `X` and `y`, or of `data`."""
+        digest = hashlib.sha256()
+        for part in [self.file[0]] if self.file else self.fields.values():
+            digest.update(memoryview(part))
+        return digest.hexdigest()
 
     def table(
         self, hints: Hints, target: str | None = None, features: Sequence[str] | None = None
@@ -52,7 +65,9 @@ class Payload:
             )
         return table
 
-    def batches(self, hints: Hints, features: Sequence[str]) -> Iterator[Table]:
+    def batches(
+        self, hints: Hints, features: Sequence[str], target: str | None = None
+    ) -> Iterator[Table]:
         if self.file:
             return files.read_batches(*self.file, replace(hints, charset=self.charset))
-        return iter([self.table(hints, features=features)])
+        return iter([self.table(hints, target, features)])

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import msgspec
 from sqlalchemy import Connection
 
+from ridgeline.schemas.base import Problem
 from service.api.body.submission import perform_upload
 from service.api.body.upload import ClaimedBuffer, Upload
 from service.api.problems import problem, problem_of
@@ -20,7 +21,6 @@ from service.operations.outcome import Committed, commit
 from service.operations.services import Services
 from service.runtime.capacity import Ticket
 from service.runtime.work import Work
-from service.schemas.base import Problem
 from service.storage import blobs, jobs, receipts
 from service.storage.jobs import Lease
 

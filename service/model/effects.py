@@ -141,7 +141,7 @@ def _linear(model: Model) -> Iterator[Effect]:
                 [name], float(np.sqrt(model.mean[span] @ effect**2)), _levels(model, name), effect
             )
     # Terms that are uncorrelated, as a number and its gaps are, need no stored importance.
-    sizes = (slopes * _spreads(model)).tolist()
+    sizes = (slopes * term_spreads(model)).tolist()
     found = {
         names: Effect(
             list(names), stored.get(frozenset(names)) or hypot(*(sizes[at] for at in terms))
@@ -160,7 +160,7 @@ def _linear(model: Model) -> Iterator[Effect]:
     yield from found.values()
 
 
-def _spreads(model: Model) -> Floats:
+def term_spreads(model: Model) -> Floats:
     """The terms' standard deviations. With no intercept, the stored ones are about zero."""
     return (
         model.std if model.fit_intercept else np.sqrt(np.maximum(model.std**2 - model.mean**2, 0))

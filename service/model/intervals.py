@@ -28,8 +28,21 @@ def exact_bounds(
     flat = np.frombuffer(inference.factor or b"", "<f8")
     factor = flat.reshape(n_terms, len(flat) // max(n_terms, 1))
     spread = (deviations + (model.mean - model.centre)) @ factor
+    return _t_bounds(model, coverage, eta, (spread**2).sum(axis=1))
+
+
+def narrowest_bounds(model: Model, coverage: float, eta: Floats) -> tuple[Floats, Floats]:
+    """Those at the training means. Every row's exact bounds hold them, and cost far more."""
+    return _t_bounds(model, coverage, eta, 0.0)
+
+
+def _t_bounds(
+    model: Model, coverage: float, eta: Floats, leverage: Floats | float
+) -> tuple[Floats, Floats]:
+    inference = model.inference
+    assert inference is not None
     reach = stdtrit(inference.degrees_of_freedom, (1 + coverage) / 2) * inference.residual_std
-    half_widths = reach * np.sqrt(1 + inference.mean_share + (spread**2).sum(axis=1))
+    half_widths = reach * np.sqrt(1 + inference.mean_share + leverage)
     return model.loss.mean(eta - half_widths), model.loss.mean(eta + half_widths)
 
 

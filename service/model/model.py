@@ -3,7 +3,7 @@
 These structs are also the stored format, so a change here needs a step in storage/document.py.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -145,6 +145,28 @@ class Scatter(Stored, frozen=True):
     residuals: Floats
 
 
+class Profile(Stored, frozen=True):
+    """How a sample of the training rows falls into bins of each column; see `model/drift`."""
+
+    # (number columns, edges), flattened.
+    edges: Floats
+    # (number columns, edges + 2), flattened. The last bin is for gaps.
+    numbers: Ints
+    # By category: its bins of levels, its gaps, and the rows whose level occurs once.
+    categories: list[Ints]
+
+
+class Provenance(Stored, frozen=True):
+    """How the model was made."""
+
+    route: str
+    options: dict[str, Any]
+    data_sha256: str | None
+    file_name: str | None
+    dataset_id: str | None
+    service_version: str
+
+
 class Model(Stored, frozen=True, dict=True):
     method: Method
     alpha: float
@@ -194,6 +216,11 @@ class Model(Stored, frozen=True, dict=True):
     # The standard deviation of the effect of these columns, where the slopes do not tell it.
     importances: list[tuple[tuple[str, ...], float]] = msgspec.field(default_factory=list)
     comparison: list[Compared] = msgspec.field(default_factory=list)
+    weight_column: str | None = None
+    # How the target and the weights were read. Format 1 does not say.
+    role_readings: dict[str, Reading] | None = None
+    profile: Profile | None = None
+    provenance: Provenance | None = None
 
     @cached_property
     def loss(self) -> Family:

@@ -17,7 +17,7 @@ from service.features.offsets import Offset
 from service.model import intervals
 from service.model.flags import Flagger, Flags
 from service.model.model import Model
-from service.model.spellings import Speller
+from service.model.spellings import Speller, feature_readings
 from service.runtime.caching import cached_property
 from service.runtime.threads import parallel_map
 from service.runtime.work import claim_memory
@@ -35,6 +35,7 @@ class PredictSpec:
     explain: bool = False
     strict: bool = False
     conventions: Conventions = field(default_factory=Conventions)
+    linked: bool = False
 
 
 @dataclass(slots=True)
@@ -43,6 +44,7 @@ class Predictions:
     flags: Flags
     bounds: Floats | None = None  # (2, rows)
     contributions: Floats | None = None  # (feature columns, rows), on the link's scale
+    linked: Floats | None = None  # The predictions on the link's scale.
     # For each row, the first of the model's relations that it breaks.
     broken: Ints | None = None
 
@@ -62,32 +64,43 @@ class Predictor:
             unseen += float(effects[-1])
         self.constant = model.baseline if model.fit_intercept else unseen
         self._domains: list[FeatureMap | Offset] = [*encoder.maps, *encoder.offsets]
-        self._flagger, self._speller = Flagger(model), Speller(model)
+        self._flagger, self._speller = (
+            Flagger(model),
+            Speller(model.columns, feature_readings(model)),
+        )
 
     def predict(
         self, table: Table, spec: PredictSpec, batches: Callable[[], Iterable[Table]] | None = None
     ) -> Predictions:
         """`batches` reads the whole table again, if this is one batch of it."""
-        model, columns = self.model, self.model.columns
-        table = table.renamed(columns.names)
-        readings = self._speller.readings(table, spec.conventions, batches or (lambda: [table]))
-        values = columns.read(table, readings)
-        every_row = np.arange(table.n_rows)
+        return self.apply(self.read(table, spec.conventions, batches), spec, table.first_row)
+
+    def read(
+        self, table: Table, given: Conventions, batches: Callable[[], Iterable[Table]] | None
+    ) -> Values:
+        values = self._speller.read(table, given, batches)
         for each in self._domains:
-            each.check_domain(values, columns, every_row, table.first_row)
-        found = Predictions(np.empty(table.n_rows), self._flagger.flags(values, table.first_row))
+            each.check_domain(values, self.model.columns, np.arange(table.n_rows), table.first_row)
+        return values
+
+    def apply(self, values: Values, spec: PredictSpec, first_row: int = 0) -> Predictions:
+        model, columns, every_row = self.model, self.model.columns, np.arange(len(values.matrix))
+        n_rows = len(every_row)
+        found = Predictions(np.empty(n_rows), self._flagger.flags(values, first_row))
+        if spec.linked:
+            found.linked = np.empty(n_rows)
         if model.relations:
-            found.broken = np.empty(table.n_rows, np.int64)
+            found.broken = np.empty(n_rows, np.int64)
         exact_coverage = spec.interval if intervals.are_exact(model) else None
         if exact_coverage:
-            found.bounds = np.empty((2, table.n_rows))
+            found.bounds = np.empty((2, n_rows))
         if spec.explain:
-            claim_memory(48 * table.n_rows * len(columns.names))
-            found.contributions = np.zeros((len(columns.names), table.n_rows))
+            claim_memory(48 * n_rows * len(columns.names))
+            found.contributions = np.zeros((len(columns.names), n_rows))
         # Exact intervals and contributions need every term of a row written out.
         width = model.encoder.n_terms if exact_coverage or spec.explain else model.encoder.n_dense
         width += 2 * len(model.additive.axes) + len(model.additive.blocks) if model.additive else 0
-        if (count := table.n_rows * width // _PIECE_CELLS) < 1:
+        if (count := n_rows * width // _PIECE_CELLS) < 1:
             self._fill(found, values, every_row, exact_coverage)
         else:
             pieces = np.array_split(every_row, count + 1)
@@ -95,11 +108,11 @@ class Predictor:
                 parallel_map(lambda index: self._fill(found, values, index, exact_coverage), pieces)
             )
         if found.broken is not None:
-            self._flagger.add_broken(found.flags, found.broken, table.first_row)
+            self._flagger.add_broken(found.flags, found.broken, first_row)
         if spec.strict and found.flags.first:
             raise found.flags.refusal()
         if np.count_nonzero(is_finite := np.isfinite(found.values)) < len(is_finite):
-            row = table.first_row + int(is_finite.argmin())
+            row = first_row + int(is_finite.argmin())
             raise InvalidError(
                 "number_out_of_range",
                 f"The values in {THIS_ROW} are so far out that the prediction overflows.",
@@ -159,6 +172,8 @@ class Predictor:
                 found.contributions[
                     model.feature_names.index(model.columns.numbers[each.column]), index
                 ] += offset
+        if found.linked is not None:
+            found.linked[index] = eta + model.log_factor
         if model.loss is GAUSSIAN:
             found.values[index] = eta
         else:

@@ -7,22 +7,31 @@ from msgspec.structs import replace
 from service.columns.conventions import Conventions, Proven, mark_at_prediction, order_of
 from service.columns.counts import CellCounts, Counts, count_cells
 from service.columns.kinds import Kind
-from service.columns.reading import Reading
+from service.columns.reading import NUMBER, Reading
 from service.columns.units import unit_key
+from service.columns.values import Columns, Values
 from service.errors import AmbiguousError, InvalidError, shown
 from service.model.model import Model
 from service.origin import Spelling
-from service.runtime.caching import cached_property
 from service.table import Table, folded
 
 _UNREAD = Reading("identifier")
 
 
 class Speller:
-    def __init__(self, model: Model) -> None:
-        self._model, self._columns = model, model.columns
+    def __init__(self, columns: Columns, spelled: dict[str, Reading]) -> None:
+        """`spelled` has the readings of the number and date columns. Any other is all gaps."""
+        self._columns, self._spelled = columns, spelled
+        self._unread = {name: _UNREAD for name in columns.numbers if name not in spelled}
 
-    def readings(
+    def read(
+        self, table: Table, given: Conventions, batches: Callable[[], Iterable[Table]] | None
+    ) -> Values:
+        """`batches` reads the whole table again, if this is one batch of it."""
+        table = table.renamed(self._columns.names)
+        return self._columns.read(table, self._readings(table, given, batches or (lambda: [table])))
+
+    def _readings(
         self, table: Table, given: Conventions, batches: Callable[[], Iterable[Table]]
     ) -> dict[str, Reading]:
         """For this batch's text columns. The other batches are asked only what it leaves open."""
@@ -63,7 +72,7 @@ class Speller:
                 counts[name] = counts[name].merged(own) if name in counts else own
         proven = Proven.of(counts.values(), spelling, self._spelled)
         readings = {name: self._reading(name, own, proven, given) for name, own in counts.items()}
-        return readings | dict.fromkeys(self._never_filled, _UNREAD)
+        return readings | self._unread
 
     def _reading(
         self, name: str, counts: CellCounts, proven: Proven, given: Conventions
@@ -75,26 +84,31 @@ class Speller:
         mark = mark_at_prediction(name, counts, proven, given.decimal, trained.decimal)
         return replace(trained, decimal=mark)
 
-    @cached_property
-    def _spelled(self) -> dict[str, Reading]:
-        """The readings of the number and date columns, widened by what their ranges allow."""
-        model, found = self._model, {}
-        for name, low, high in zip(
-            self._columns.numbers, model.low.tolist(), model.high.tolist(), strict=True
-        ):
-            reading = self._columns.reading(name)
-            if reading.kind == "number" and reading.unit is None and -1 <= low <= high <= 1:
-                # A spreadsheet hands over its percentages as fractions, and its booleans as 0 and
-                # 1.
-                kind: Kind = "boolean" if (low, high) == (0, 1) else "number"
-                reading = replace(reading, kind=kind, maybe_percent=True)
-            if name not in self._never_filled:
-                found[name] = reading
-        return found
 
-    @cached_property
-    def _never_filled(self) -> set[str]:
-        """Training had only gaps here, so there is no type for new cells to break."""
-        model, encoder = self._model, self._model.encoder
-        empty = encoder.gaps[model.mean[encoder.gap_terms] == 1]
-        return {self._columns.numbers[at] for at in empty}
+def feature_readings(model: Model) -> dict[str, Reading]:
+    """Of the number and date columns, widened by what their ranges allow.
+
+    A column that had only gaps in training has none, so there is no type for new cells to break.
+    """
+    columns, encoder, found = model.columns, model.encoder, {}
+    empty = set(encoder.gaps[model.mean[encoder.gap_terms] == 1].tolist())
+    for at, (low, high) in enumerate(zip(model.low.tolist(), model.high.tolist(), strict=True)):
+        reading = columns.reading(columns.numbers[at])
+        if at not in empty:
+            found[columns.numbers[at]] = _widened(reading, low, high)
+    return found
+
+
+def role_reading(model: Model, name: str) -> Reading:
+    """Of the target, or of the weights."""
+    if model.role_readings is None:
+        return Reading("boolean" if 0 <= model.baseline <= 1 else "number", maybe_percent=True)
+    return model.role_readings.get(name, NUMBER)
+
+
+def _widened(reading: Reading, low: float, high: float) -> Reading:
+    """A spreadsheet hands over its percentages as fractions, and its booleans as 0 and 1."""
+    if reading.kind != "number" or reading.unit is not None or not -1 <= low <= high <= 1:
+        return reading
+    kind: Kind = "boolean" if (low, high) == (0, 1) else "number"
+    return replace(reading, kind=kind, maybe_percent=True)

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ridgeline.limits import MAX_BASIS, MAX_COLUMNS, MAX_DEGREE
 from service.columns.values import Columns
 from service.errors import InvalidError
 from service.features.additive import NO_AXIS, Axis
 from service.features.powers import check_expansion
 from service.features.raw_units import RawUnits
-from service.limits import LARGEST_NUMBER, MAX_BASIS, MAX_COLUMNS, MAX_DEGREE, MAX_TERMS
+from service.limits import LARGEST_NUMBER, MAX_TERMS
 from service.model.model import Model
+from service.model.profile import level_bins
 from service.runtime.work import checkpoint
 from service.table import check_names
 
@@ -168,6 +170,30 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
             and (model.target_transform is not None or model.log_factor == 0)
         ),
     )
+    yield (
+        "role_readings",
+        all(
+            reading.kind in ("number", "boolean", "date") and 1800 < reading.first_year < 2100
+            for reading in (model.role_readings or {}).values()
+        ),
+    )
+    if profile := model.profile:
+        n_edges = len(profile.edges) // max(n_numbers, 1)
+        bins = [
+            len(level_bins(np.zeros(len(columns.reading(name).levels), np.int64))) + 2
+            for name in columns.categories
+        ]
+        yield (
+            "profile",
+            (
+                len(profile.edges) == n_numbers * n_edges
+                and n_edges <= 100
+                and len(profile.numbers) == n_numbers * (n_edges + 2)
+                and (n_edges > 0 or not n_numbers)
+                and list(map(len, profile.categories)) == bins
+                and all((counts >= 0).all() for counts in (profile.numbers, *profile.categories))
+            ),
+        )
     if selected := model.selected:
         curves = [
             selected.mean_mse,

@@ -1,5 +1,6 @@
 """Stored and registered tables."""
 
+import hashlib
 import os
 import time
 from collections.abc import Iterable
@@ -11,12 +12,14 @@ from uuid import uuid4
 
 import msgspec
 
+from ridgeline.schemas.resources import Dataset, DatasetColumn, DatasetPage
 from service.datasets.contents import Contents
 from service.datasets.conversion import to_parquet, write_tables
 from service.datasets.dask import DaskMapper
-from service.datasets.locations import Stamp, permitted, stamp_parts
+from service.datasets.locations import Stamp, open_part, permitted, stamp_parts
 from service.datasets.parts import PartsSource, survey
 from service.errors import ConflictError, InvalidError, NotFoundError, UnreadableError
+from service.formats.arrow.tables import reading
 from service.formats.envelope import blocks
 from service.formats.files import Format
 from service.formats.hints import Hints
@@ -27,7 +30,6 @@ from service.operations.services import Services
 from service.origin import Origin, Spelling
 from service.runtime.threads import parallel_map
 from service.runtime.work import last_checkpoint, memory_scope
-from service.schemas.resources import Dataset, DatasetColumn, DatasetPage
 from service.storage import blobs, datasets
 
 # Scratch files and files with no entry are swept once they are too old to be work in progress.
@@ -39,6 +41,9 @@ class Manifest(msgspec.Struct, frozen=True):
     # For a registered dataset: where it lies, and what its files looked like.
     uri: str | None = None
     stamps: list[Stamp] = []
+    # Of the file as it was uploaded, or of the registered parts one after another.
+    sha256: str | None = None
+    file_name: str | None = None
 
 
 def scratch(services: Services) -> TemporaryDirectory[str]:
@@ -47,13 +52,18 @@ def scratch(services: Services) -> TemporaryDirectory[str]:
 
 
 def store_file(
-    services: Services, upload: Path, kind: Format, hints: Hints, record: Recorder | None
+    services: Services,
+    upload: Path,
+    kind: Format,
+    hints: Hints,
+    file_name: str | None,
+    record: Recorder | None,
 ) -> Committed:
     """`upload` lies in a scratch folder."""
-    parquet = upload.with_name("table.parquet")
+    parquet, digest = upload.with_name("table.parquet"), _sha256([str(upload)])
     with memory_scope():
         notes = to_parquet(upload, kind, hints, parquet)
-    return _store(services, parquet, *notes, record)
+    return _store(services, parquet, *notes, digest, file_name, record)
 
 
 def store_or_register(
@@ -69,12 +79,16 @@ def store_or_register(
             notes = write_tables(
                 [payload.table(hints, "y" if "y" in payload.fields else None)], parquet
             )
-        return _store(services, parquet, *notes, record)
+        return _store(services, parquet, *notes, payload.sha256(), None, record)
+
+
+def manifest_of(services: Services, dataset_id: str) -> Manifest:
+    with services.database.reading() as connection:
+        return _manifest(datasets.find(connection, dataset_id))
 
 
 def open_dataset(services: Services, dataset_id: str, hints: Hints) -> PartsSource:
-    with services.database.reading() as connection:
-        manifest = _manifest(datasets.find(connection, dataset_id))
+    manifest = manifest_of(services, dataset_id)
     scheduler = services.settings.dask_scheduler
     mapper = DaskMapper(scheduler) if scheduler else parallel_map
     if manifest.uri is None:
@@ -128,13 +142,21 @@ def sweep(services: Services) -> None:
 
 
 def _store(
-    services: Services, parquet: Path, spelling: Spelling, origin: Origin, record: Recorder | None
+    services: Services,
+    parquet: Path,
+    spelling: Spelling,
+    origin: Origin,
+    digest: str,
+    file_name: str | None,
+    record: Recorder | None,
 ) -> Committed:
     contents = Contents.of(str(parquet), [""], spelling, origin)
     contents = survey(str(parquet), contents, Hints(services.settings.max_body_bytes))
     dataset_id = f"d_{uuid4().hex}"
     _install(parquet, _path(services, dataset_id))
-    return _add(services, dataset_id, Manifest(contents), record)
+    return _add(
+        services, dataset_id, Manifest(contents, sha256=digest, file_name=file_name), record
+    )
 
 
 def _register(services: Services, given: str, record: Recorder | None) -> Committed:
@@ -151,7 +173,17 @@ def _register(services: Services, given: str, record: Recorder | None) -> Commit
     except UnreadableError as error:
         # The request itself was readable; what it points at is wrong.
         raise InvalidError(error.code, error.detail) from None
-    return _add(services, f"d_{uuid4().hex}", Manifest(contents, uri, stamps), record)
+    digest, name = _sha256(stamp.uri for stamp in stamps), uri.rstrip("/").rpartition("/")[2]
+    return _add(services, f"d_{uuid4().hex}", Manifest(contents, uri, stamps, digest, name), record)
+
+
+def _sha256(uris: Iterable[str]) -> str:
+    digest = hashlib.sha256()
+    for uri in uris:
+        with reading("The dataset"), open_part(uri) as file:
+            for block in blocks(file):
+                digest.update(block)
+    return digest.hexdigest()
 
 
 def _verify_copy(path: Path) -> None:

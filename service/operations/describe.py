@@ -7,11 +7,11 @@ import numpy as np
 from msgspec.structs import asdict
 from scipy.special import stdtr, stdtrit
 
+from ridgeline.schemas import models as replies
 from service.arrays import Floats, Ints
 from service.columns.levels import MISSING
 from service.model.effects import Effect, effects_of, node_values
 from service.model.model import Finding, Metrics, Model
-from service.schemas import models as replies
 from service.solver.families import FamilyName
 from service.storage.models import Label
 from service.storage.summary import Summary
@@ -72,6 +72,7 @@ def describe(model: Model, label: Label) -> replies.Model:
         findings=list(map(finding, model.findings)),
         cv=_cv(model),
         inference=_inference(model, names, order),
+        provenance=replies.Provenance(**asdict(model.provenance)) if model.provenance else None,
     )
 
 
@@ -89,23 +90,27 @@ def list_entry(label: Label, summary: Summary, aliases: list[str]) -> replies.Mo
         n_terms=summary.n_terms,
         metrics=_metrics(summary.family, summary.train, summary.test),
         finding_codes=summary.finding_codes,
+        cv_mse=summary.cv_mse,
+        cv_deviance=summary.cv_deviance,
+        file_name=summary.file_name,
     )
 
 
 def _metrics(family: FamilyName, train: Metrics, test: Metrics | None) -> replies.Metrics:
-    def scores(found: Metrics) -> replies.Scores:
-        return replies.Scores(
-            n=found.n,
-            mse=found.mse,
-            rmse=sqrt(found.mse),
-            mae=found.mae,
-            r2=found.r2,
-            deviance=found.mean_deviance,
-            log_loss=found.mean_deviance / 2 if family == "binomial" else None,
-            auc=found.auc,
-        )
+    return replies.Metrics(train=scores(family, train), test=scores(family, test) if test else None)
 
-    return replies.Metrics(train=scores(train), test=scores(test) if test else None)
+
+def scores(family: FamilyName, found: Metrics) -> replies.Scores:
+    return replies.Scores(
+        n=found.n,
+        mse=found.mse,
+        rmse=sqrt(found.mse),
+        mae=found.mae,
+        r2=found.r2,
+        deviance=found.mean_deviance,
+        log_loss=found.mean_deviance / 2 if family == "binomial" else None,
+        auc=found.auc,
+    )
 
 
 def finding(found: Finding) -> replies.Finding:

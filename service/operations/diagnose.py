@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from ridgeline.schemas import results
+from ridgeline.schemas.options import BiasVarianceOptions, LearningCurveOptions, SweepOptions
 from service.operations.outcome import Outcome
 from service.operations.specs import fold_spec_of, search_of
 from service.regression.bias_variance import Decomposition, decompose
@@ -15,8 +17,6 @@ from service.regression.resampling import IN_MEMORY, Sweep, choose_sweeps
 from service.regression.spec import Candidate, FitSpec
 from service.report import diagnostics
 from service.runtime.work import stage
-from service.schemas import results
-from service.schemas.options import BiasVarianceOptions, LearningCurveOptions, SweepOptions
 from service.table import Source
 
 # Resampling would mix past and future, so the latest rows are held out unless others are.

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ridgeline.schemas import results
+from ridgeline.schemas.options import CvOptions, FitOptions
 from service.arrays import Ints
 from service.errors import InvalidError, TooLargeError
 from service.features.raw_units import RawUnits
@@ -18,8 +20,6 @@ from service.regression.selection.auto import compare
 from service.regression.selection.choice import Choice, CrossValidation
 from service.regression.spec import FitSpec, FoldSpec
 from service.runtime.work import claim_memory, stage
-from service.schemas import results
-from service.schemas.options import CvOptions, FitOptions
 from service.table import Source
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ridgeline.schemas.options import PredictOptions
 from service.errors import InvalidError, shown
 from service.formats import scores
 from service.formats.json import body as json_body
@@ -13,8 +14,7 @@ from service.operations.registry import LoadedModel
 from service.operations.services import Services
 from service.runtime.work import claim_memory
 from service.schemas import v2
-from service.schemas.base import validate
-from service.schemas.options import PredictOptions
+from service.schemas.validation import validate
 from service.storage import models
 
 _BYTES_A_VALUE = 100

@@ -4,13 +4,13 @@ from io import BytesIO
 
 import msgspec
 
+from ridgeline.schemas.resources import Accepted, Job
 from service.errors import BusyError
 from service.formats.envelope import blocks
 from service.operations.describe import moment
 from service.operations.outcome import Committed, Recorder, as_json
 from service.operations.services import Services
 from service.runtime.work import last_checkpoint
-from service.schemas.resources import Accepted, Job
 from service.storage import jobs
 
 

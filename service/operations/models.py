@@ -1,5 +1,6 @@
 """Listing, reading, deleting, aliasing, exporting and importing models."""
 
+from ridgeline.schemas import models as replies
 from service.formats.json.body import python_size, split_fields
 from service.model.validation import validate_model
 from service.operations import describe
@@ -7,7 +8,6 @@ from service.operations.outcome import Outcome, stored
 from service.operations.services import Services
 from service.report.pages import report_page
 from service.runtime.work import claim_memory
-from service.schemas import models as replies
 from service.storage import document, models, summary
 
 
@@ -53,6 +53,14 @@ def delete_alias(services: Services, name: str, alias: str) -> None:
 def export(services: Services, reference: str) -> bytes:
     with services.database.reading() as connection:
         return models.document(connection, models.resolve(connection, reference).model_id)
+
+
+def export_sql(services: Services, reference: str, dialect: str, table: str | None) -> str:
+    # SQLGlot takes a tenth of a second to import, and most processes never need it.
+    from service.model.sql.statement import to_sql
+
+    loaded = services.registry.get(reference, fresh=True)
+    return to_sql(loaded.predictor, dialect, table or loaded.label.name or "data")
 
 
 def import_model(body: bytes, name: str | None) -> Outcome:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
+from ridgeline.schemas import models as replies
 from service.model.model import Model
 from service.operations import describe
 from service.operations.services import Services
 from service.runtime.work import claim_memory, last_checkpoint
-from service.schemas import models as replies
 from service.storage import document, models, summary
 
 # In the stored document and the reply, as objects and as JSON.

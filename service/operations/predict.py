@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ridgeline.schemas.options import PredictOptions
 from service.columns.conventions import Conventions
 from service.errors import RidgelineError
 from service.formats import scores
@@ -28,7 +29,6 @@ from service.operations.spool import Extent, Spool
 from service.origin import Origin
 from service.runtime.threads import map_if_several
 from service.runtime.work import claim_memory
-from service.schemas.options import PredictOptions
 from service.table import Table, find_columns
 
 # Scoring a cell and writing it out takes up to this much.

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from ridgeline.schemas import options as wire
 from service.columns.cells import label_of
 from service.columns.conventions import Conventions
 from service.errors import InvalidError
@@ -22,7 +23,6 @@ from service.regression.spec import (
     FoldSpec,
     Search,
 )
-from service.schemas import options as wire
 from service.table import Source
 
 # Beside an additive model, the linear ones need only a coarse grid.

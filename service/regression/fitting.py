@@ -8,10 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from service.arrays import Mask
+from service.columns.levels import UNSEEN
 from service.columns.reading import Reading
 from service.columns.values import Columns
 from service.errors import InvalidError
-from service.model.model import Model
+from service.model.model import Model, Profile
+from service.model.profile import profile_of
 from service.regression import chart_data
 from service.regression.calibration import calibration_of
 from service.regression.data.training_data import TrainingData
@@ -126,11 +128,31 @@ def _finish(
             for names, size in estimate.importances.items()
         ],
         comparison=chart_data.comparison(cv) if cv else [],
+        weight_column=spec.weight_column,
+        role_readings={
+            name: reading
+            for name in (spec.target, spec.weight_column)
+            if name is not None
+            and (reading := data.inspection.readings.of.get(name))
+            and reading.kind not in ("category", "identifier")
+        },
+        profile=_profile(data, terms["readings"]),
         **terms,
     )
     if model.readings or not model.encoder.is_linear or len(model.encoder.gaps):
         check_names(model.term_names, "term")
     return model
+
+
+def _profile(data: TrainingData, readings: dict[str, Reading]) -> Profile:
+    """`readings` are the model's, whose levels are only those that training saw."""
+    sample = data.subsample.values.take(data.subsample.index(data.splits.training))
+    for at, name in enumerate(data.columns.categories):
+        places = {level: place for place, level in enumerate(readings[name].levels)}
+        codes = np.array([places.get(level, UNSEEN) for level in data.columns.reading(name).levels])
+        known = sample.codes[:, at] >= 0
+        sample.codes[known, at] = codes[sample.codes[known, at]]
+    return profile_of(Columns(data.columns.names, readings), sample)
 
 
 def _terms(fitter: Fitter, estimate: Estimate) -> dict[str, Any]:

@@ -3,12 +3,13 @@
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
-from math import exp, inf, isfinite
+from math import exp, inf
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ridgeline.wording import model_kind, plainly
 from service.model.model import Model
 from service.report import charts
 from service.report.canvas import label
@@ -16,13 +17,6 @@ from service.report.effects import charts_of
 from service.solver.families import GAUSSIAN
 
 _RANKED_EFFECTS, _DRAWN_EFFECTS, _LISTED_TERMS = 20, 20, 1_000
-_METHODS = {
-    "ols": "Least squares",
-    "ridge": "Ridge",
-    "lasso": "Lasso",
-    "elastic_net": "Elastic net",
-    "additive": "Additive",
-}
 
 _RATIOS = {"binomial": "Odds ratio", "poisson": "Rate ratio"}
 _SCRIPT = (Path(__file__).with_name("templates") / "home.js").read_text()
@@ -88,17 +82,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "method": _method, "exp": _exp}
+    environment.filters |= {"number": _number, "method": model_kind, "exp": _exp}
     return environment
-
-
-def _method(method: str, family: str = "gaussian") -> str:
-    if family == "gaussian":
-        return _METHODS[method]
-    kind = (
-        "logistic" if family == "binomial" else family if family == "gamma" else family.capitalize()
-    )
-    return kind.capitalize() if method == "ols" else f"{_METHODS[method]} {kind}"
 
 
 def _exp(value: float) -> float:
@@ -106,8 +91,4 @@ def _exp(value: float) -> float:
 
 
 def _number(value: float | None, digits: int = 4) -> str:
-    if value is None or not isfinite(value):
-        return "–"
-    return (f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.{digits}g}").replace(
-        "-", "−"
-    )
+    return plainly(value, digits).replace("-", "−")

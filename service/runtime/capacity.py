@@ -1,13 +1,18 @@
 """Bounds on the fits that run and wait, and on the memory that requests hold."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
 
 from service.errors import BusyError, TooLargeError, UnavailableError
 from service.runtime.heap import return_freed_memory
 from service.runtime.threads import give_way
+
+Result = TypeVar("Result")
 
 # Predictions mostly wait for the core threads, so many can be under way at once.
 _PREDICTION_THREADS, _LIGHT_THREADS = 64, 8
@@ -23,6 +28,7 @@ class Capacity:
         self.fits = ThreadPoolExecutor(running_fits, "ridgeline-fit", give_way)
         self.batches = ThreadPoolExecutor(_PREDICTION_THREADS, "ridgeline-batch", give_way)
         self.light = ThreadPoolExecutor(_LIGHT_THREADS, "ridgeline-light")
+        self._hashing = ThreadPoolExecutor(2 * running_fits, "ridgeline-hash", give_way)
         self.slots, self.places, self.memory = running_fits, running_fits + waiting_fits, memory
         self.admitted = self.held = 0
         # What requests have given back since it was last returned to the system.
@@ -30,6 +36,10 @@ class Capacity:
         # The bytes of each large body, oldest first.
         self.bodies: dict[Ticket, int] = {}
         self.lock = threading.Lock()
+
+    def beside(self, work: Callable[[], Result], n_bytes: int) -> Callable[[], Result]:
+        """Start a pass over a body, and give a way to its result. A small one needs no thread."""
+        return self._hashing.submit(work).result if n_bytes > _SMALL_BODY else cache(work)
 
     def check_place(self) -> None:
         if self.admitted >= self.places:
@@ -65,7 +75,7 @@ class Capacity:
             self.light.submit(return_freed_memory)
 
     def stop(self) -> None:
-        for threads in (self.fits, self.batches, self.light):
+        for threads in (self.fits, self.batches, self.light, self._hashing):
             threads.shutdown(wait=False, cancel_futures=True)
 
 

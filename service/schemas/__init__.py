@@ -1,1 +1,1 @@
-"""The wire contract."""
+"""The part of the wire contract that only the service needs. The rest is `ridgeline.schemas`."""

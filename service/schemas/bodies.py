@@ -2,8 +2,8 @@
 
 from pydantic import ConfigDict
 
-from service.schemas import options
-from service.schemas.base import ColumnNames, Input
+from ridgeline.schemas import options
+from ridgeline.schemas.base import ColumnNames, Input
 
 Cell = float | str | bool | None
 
@@ -26,6 +26,11 @@ _HOMES = {
     "area": [50, 62, 71, 80, 88, 95, 104, 118, 126, 140, 151, 165],
     "age": [31, 12, 45, 8, 22, 50, 3, 27, 16, 39, 6, 20],
     "price": [151, 204, 183, 262, 259, 247, 338, 341, 379, 388, 470, 489],
+}
+_NEW_HOMES = {
+    "area": [58, 77, 99, 121, 147],
+    "age": [20, 35, 14, 41, 9],
+    "price": [186, 215, 305, 330, 452],
 }
 
 
@@ -61,6 +66,12 @@ class PredictRequest(options.PredictOptions, Rows):
     """A model and the rows to predict. The example uses the model that /fit's example stores."""
 
     model_config = _example(model_id="homes", data=[{"area": 100, "age": 10}])
+
+
+class EvaluateRequest(options.EvaluateOptions, TrainingRows):
+    """A model and new rows. The example uses the model that /fit's example stores."""
+
+    model_config = _example(model_id="homes", data=_NEW_HOMES)
 
 
 class DatasetRequest(options.DatasetOptions, TrainingRows):

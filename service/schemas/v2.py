@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, NonNegativeInt
 
-from service.schemas.base import ColumnName, Input, Reply
+from ridgeline.schemas.base import ColumnName, Input, Reply
 
 
 class _Lenient(Input):

@@ -20,10 +20,13 @@ class Summary(msgspec.Struct, frozen=True):
     test: Metrics | None
     finding_codes: list[str]
     family: FamilyName = "gaussian"
+    cv_mse: float | None = None
+    cv_deviance: float | None = None
+    file_name: str | None = None
 
 
 def dump(model: Model) -> bytes:
-    codes = [finding.code for finding in model.findings]
+    codes, cv = [finding.code for finding in model.findings], model.selected
     n_terms = len(model.additive.values if model.additive else model.slopes)
     return msgspec.json.encode(
         Summary(
@@ -36,6 +39,9 @@ def dump(model: Model) -> bytes:
             model.test,
             codes,
             model.family,
+            float(cv.mean_mse[cv.step]) if cv else None,
+            float(cv.deviance_curves[0][cv.step]) if cv else None,
+            model.provenance.file_name if model.provenance else None,
         )
     )
 

@@ -1,6 +1,7 @@
 """Making a retried request safe: the first reply is stored with its effect, and given again."""
 
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
 from io import BytesIO
 from typing import BinaryIO
@@ -39,12 +40,16 @@ def once(
     if not (key := header(request, b"idempotency-key")):
         return Answer.of(act(None), status)
     services, key = context_of(request).services, sha256(key.encode()).hexdigest()
-    fingerprint = _fingerprint(route, upload, body or BytesIO(upload.body))
+    fingerprint = services.capacity.beside(
+        partial(_fingerprint, route, upload, body or BytesIO(upload.body)), len(upload.body)
+    )
+    if body is not None:
+        fingerprint()  # Before `act` moves in the file, and empties it.
 
     def record(connection: Connection, committed: Committed) -> None:
         answer = Answer.of(committed, status)
         if not receipts.add(
-            connection, key, Receipt(fingerprint, answer.status, answer.location, answer.body)
+            connection, key, Receipt(fingerprint(), answer.status, answer.location, answer.body)
         ):
             raise _AlreadyAnsweredError
 
@@ -57,7 +62,7 @@ def once(
             return Answer.of(act(record), status)
         except _AlreadyAnsweredError:
             continue
-    if receipt.fingerprint != fingerprint:
+    if receipt.fingerprint != fingerprint():
         raise key_reused()
     return Answer(receipt.status, receipt.body, receipt.location)
 

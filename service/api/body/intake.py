@@ -15,6 +15,7 @@ from service.api.body.upload import Upload
 from service.api.context import context_of
 from service.api.exchange import exchange_of, header
 from service.errors import StoppedError
+from service.formats.envelope import file_name_of
 from service.limits import body_too_large
 from service.runtime.capacity import Ticket
 from service.runtime.work import Work, out_of_time
@@ -35,6 +36,8 @@ def upload_of(request: Request) -> Upload:
         header(request, b"content-type"), header(request, b"content-encoding").lower(), pairs
     )
     upload.check_format()
+    if disposition := exchange_of(request).headers.get(b"content-disposition"):
+        upload.file_name = file_name_of(disposition)
     return upload
 
 

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar
 
 import msgspec
 from pydantic import TypeAdapter, ValidationError
 
+from ridgeline.schemas.base import Input
+from ridgeline.schemas.options import container_of
 from service.errors import InvalidError, shown
 from service.formats.json import body as json_body
-from service.schemas.base import Input, check_known, validate
+from service.schemas.validation import check_known, validate
 
 Options = TypeVar("Options", bound=Input)
 
@@ -45,14 +47,3 @@ def values_from_text(
 def _converter(model: type[Input], name: str) -> tuple[type | None, TypeAdapter[Any]]:
     annotation: Any = model.model_fields[name].annotation
     return container_of(annotation), TypeAdapter(annotation)
-
-
-def container_of(annotation: Any) -> type | None:
-    """Whether an option repeats its key as a list, is JSON text as an object is, or neither."""
-    if bool in get_args(annotation) and any(
-        get_origin(each) is Annotated and container_of(each) for each in get_args(annotation)
-    ):
-        return dict  # `true`, or a list of lists.
-    if get_origin(annotation) in (list, dict):
-        return get_origin(annotation)  # type: ignore[no-any-return]
-    return next(filter(None, map(container_of, get_args(annotation))), None)

@@ -12,8 +12,8 @@ from service.formats.payload import Payload
 from service.operations.dispatch import OPERATIONS, perform
 from service.operations.outcome import Outcome
 from service.operations.services import Services
-from service.schemas.base import check_known, validate
 from service.schemas.bodies import Rows
+from service.schemas.validation import check_known, validate
 
 _NULL = msgspec.Raw(b"null")
 
@@ -24,7 +24,11 @@ def open_upload(upload: Upload, model: type[Options], max_bytes: int) -> tuple[O
     body, found = unwrap_in_memory(upload, max_bytes)
     if found.format is None:
         return open_json(body, found.options, model)
-    payload = Payload(file=(body, found.format) if body else None, charset=found.charset)
+    payload = Payload(
+        file=(body, found.format) if body else None,
+        charset=found.charset,
+        file_name=found.file_name,
+    )
     return options_from_text(found.options, model), payload
 
 
@@ -58,7 +62,7 @@ def _naming_a_model(model: type[Any], reference: bytes) -> Any:
 
 
 def perform_upload(services: Services, name: str, upload: Upload) -> Outcome:
-    """Run a fitting operation on a request. A direct one and a job both come through here."""
+    """Run an operation on a request. A direct one and a job both come through here."""
     options, payload = open_upload(
         upload, OPERATIONS[name].options, services.settings.max_body_bytes
     )

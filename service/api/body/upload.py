@@ -38,6 +38,7 @@ class Upload(msgspec.Struct):
     content_encoding: str
     query: list[tuple[str, str]]
     body: bytes = b""
+    file_name: str | None = None
 
     @property
     def media_type(self) -> str:
@@ -76,6 +77,7 @@ class Unwrapped(NamedTuple):
     # The query string's options, and then the form's.
     options: list[tuple[str, str]]
     charset: str | None = None
+    file_name: str | None = None
 
 
 def unwrap(
@@ -87,14 +89,24 @@ def unwrap(
     if (media_type := upload.media_type) != FORM:
         if media_type == JSON:
             return Unwrapped(body, None, upload.query)
-        return Unwrapped(body, format_of(media_type), upload.query, _charset(upload.content_type))
+        return Unwrapped(
+            body,
+            format_of(media_type),
+            upload.query,
+            _charset(upload.content_type),
+            upload.file_name,
+        )
     body.seek(0)
     form = Form(part := new_file()).read(upload.content_type, blocks(body))
     body.truncate(0)
     if _head(part).startswith(GZIP_MAGIC):
         part = _inflated(part, new_file(), max_bytes)
     return Unwrapped(
-        part, recognize(_head(part)), [*upload.query, *form.fields], _charset(form.file_type)
+        part,
+        recognize(_head(part)),
+        [*upload.query, *form.fields],
+        _charset(form.file_type),
+        form.file_name,
     )
 
 

@@ -10,6 +10,8 @@ from uuid import uuid4
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from ridgeline.schemas.options import DatasetOptions, FileOptions
+from ridgeline.schemas.resources import Dataset, DatasetPage
 from service.api.body import intake
 from service.api.body.idempotency import once
 from service.api.body.query import options_from_text
@@ -26,8 +28,6 @@ from service.operations.outcome import Committed, Recorder
 from service.operations.services import Services
 from service.runtime.work import claim_memory
 from service.schemas.bodies import DatasetRequest
-from service.schemas.options import DatasetOptions, FileOptions
-from service.schemas.resources import Dataset, DatasetPage
 
 router = APIRouter(prefix="/datasets", tags=["Datasets"])
 
@@ -85,7 +85,7 @@ def _create(
     if found.format is not None:
         sheet = options_from_text(found.options, FileOptions).sheet
         hints = Hints(settings.max_body_bytes, sheet=sheet, charset=found.charset)
-        return datasets.store_file(services, path, found.format, hints, record)
+        return datasets.store_file(services, path, found.format, hints, found.file_name, record)
     if path.stat().st_size > settings.max_body_bytes:
         raise body_too_large(settings.max_body_bytes)
     claim_memory(path.stat().st_size)

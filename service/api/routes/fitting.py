@@ -1,10 +1,15 @@
-"""The routes that fit."""
+"""The routes that work on a whole table, now or as a job."""
 
 from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 
+from ridgeline.schemas import results
+from ridgeline.schemas.base import Input
+from ridgeline.schemas.evaluation import Evaluation
+from ridgeline.schemas.models import Model
+from ridgeline.schemas.resources import Accepted
 from service.api.body import intake
 from service.api.body.idempotency import key_reused, once
 from service.api.body.submission import open_upload, perform_upload
@@ -17,10 +22,7 @@ from service.operations import jobs
 from service.operations.diagnose import chart
 from service.operations.dispatch import OPERATIONS
 from service.operations.outcome import Committed, Recorder, commit
-from service.schemas import bodies, results
-from service.schemas.base import Input
-from service.schemas.models import Model
-from service.schemas.resources import Accepted
+from service.schemas import bodies
 
 SVG = "image/svg+xml"
 
@@ -70,6 +72,16 @@ async def learning_curve(request: Request) -> Response:
 async def bias_variance(request: Request) -> Response:
     """Split the error into variance and the rest; a chart for `Accept: image/svg+xml`."""
     return respond(await answer(request, "bias-variance", draws=True))
+
+
+@router.post(
+    "/evaluate",
+    response_model=Evaluation,
+    **_documented("evaluate", bodies.EvaluateRequest),
+)
+async def evaluate(request: Request) -> Response:
+    """Is a model still good? Its errors on new rows, and how those rows have drifted."""
+    return respond(await answer(request, "evaluate"))
 
 
 async def answer(request: Request, name: str, draws: bool = False) -> Answer:

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from ridgeline.schemas.resources import Health
 from service.api.context import AppServices, context_of
-from service.schemas.resources import Health
 
 router = APIRouter(tags=["Operating"])
 

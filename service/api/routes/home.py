@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.concurrency import run_in_threadpool
 
+from ridgeline.schemas.options import FileOptions
 from service.api.body import intake
 from service.api.body.submission import open_upload
 from service.api.context import AppServices
@@ -16,7 +17,6 @@ from service.formats.hints import Hints
 from service.operations import models
 from service.operations.services import Services
 from service.report.pages import home_page
-from service.schemas.options import FileOptions
 
 _PAGE_SIZE = 25
 

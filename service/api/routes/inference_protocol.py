@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from service import __version__
+from ridgeline import __version__
 from service.api.body import intake
 from service.api.body.upload import JSON, Upload, unwrap_in_memory
 from service.api.context import AppServices, context_of

@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
+from ridgeline.schemas.resources import Job
 from service.api.body.upload import JSON
 from service.api.context import AppServices, context_of
 from service.api.routes.parameters import JobId
 from service.operations import jobs
-from service.schemas.resources import Job
 
 router = APIRouter(prefix="/jobs", tags=["Jobs"])
 

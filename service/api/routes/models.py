@@ -3,9 +3,11 @@
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from starlette.concurrency import run_in_threadpool
 
+from ridgeline.schemas.models import Alias, Model, ModelExport, ModelPage
+from ridgeline.schemas.options import AliasRequest, NameOptions
 from service.api.body import intake
 from service.api.body.idempotency import once
 from service.api.body.query import options_from_text
@@ -21,13 +23,13 @@ from service.api.routes.parameters import (
     NameQuery,
     Offset,
     OwnName,
+    SqlDialect,
+    SqlTable,
 )
 from service.formats.json import body as json_body
 from service.operations import models
 from service.operations.outcome import Committed, Recorder, as_json, commit
-from service.schemas.base import check_known, validate
-from service.schemas.models import Alias, Model, ModelExport, ModelPage
-from service.schemas.options import AliasRequest, NameOptions
+from service.schemas.validation import check_known, validate
 
 router = APIRouter(prefix="/models", tags=["Models"])
 
@@ -73,12 +75,24 @@ def model_report(model_id: ModelReference, services: AppServices) -> Response:
     return html(models.report(services, model_id))
 
 
-@router.get("/{model_id}/export", response_model=ModelExport)
-def export_model(
-    model_id: ModelReference, services: AppServices, format: ExportFormat = "json"
+@router.get(
+    "/{model_id}/export",
+    response_model=ModelExport,
+    responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
+)
+async def export_model(
+    model_id: ModelReference,
+    request: Request,
+    services: AppServices,
+    format: ExportFormat = "json",
+    dialect: SqlDialect = "duckdb",
+    table: SqlTable = None,
 ) -> Response:
-    """The model as plain JSON, for POST /models/import."""
-    return Response(models.export(services, model_id), media_type=JSON)
+    """The model as plain JSON, for POST /models/import; or as one SELECT that predicts."""
+    if format == "json":
+        return Response(await run_in_threadpool(models.export, services, model_id), media_type=JSON)
+    act = partial(models.export_sql, services, model_id, dialect, table)
+    return PlainTextResponse(await intake.run(request, services.capacity.batches, act))
 
 
 @router.put("/{name}/aliases/{alias}", openapi_extra=takes(AliasRequest))

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import Path, Query
 
-from service.schemas.base import NAME_PATTERN
+from ridgeline.schemas.base import NAME_PATTERN
 
 ModelReference = Annotated[
     str,
@@ -26,4 +26,11 @@ DatasetId = Annotated[str, Path(description="The id from POST /datasets.")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most entries to return.")]
 Offset = Annotated[int, Query(ge=0, le=10**9, description="How many entries to skip.")]
 NameQuery = Annotated[str | None, Query(pattern=NAME_PATTERN, description="A model name.")]
-ExportFormat = Annotated[Literal["json"], Query(description="The form of the export.")]
+ExportFormat = Annotated[Literal["json", "sql"], Query(description="The form of the export.")]
+SqlDialect = Annotated[
+    str, Query(max_length=40, description="For SQL, the database, as SQLGlot names it.")
+]
+SqlTable = Annotated[
+    str | None,
+    Query(max_length=1000, description="For SQL, the table to read. By default, the model's name."),
+]

@@ -11,6 +11,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from ridgeline.schemas.options import PredictOptions
+from ridgeline.schemas.results import Prediction
 from service.api.access import limited_key
 from service.api.body import intake
 from service.api.body.submission import open_upload
@@ -25,8 +27,6 @@ from service.operations import predict as operation
 from service.operations.registry import LoadedModel
 from service.operations.spool import Spool
 from service.schemas.bodies import PredictRequest
-from service.schemas.options import PredictOptions
-from service.schemas.results import Prediction
 
 # Below this, predicting takes less time than handing the work to a thread would.
 _SMALL_BYTES = 8_192
@@ -75,6 +75,8 @@ async def predict(request: Request) -> Response:
     context.telemetry.predicted(scored.n_rows, scored.flag_counts)
     label = loaded.label
     headers = {"ridgeline-model": f"{label.name}:{label.version}" if label.name else label.model_id}
+    if counts := scored.flag_counts:
+        headers["ridgeline-flags"] = ", ".join(f"{code}={count}" for code, count in counts.items())
     if (origin := scored.origin) is not None:
         if origin.n_notes:
             more = ["..."] * (origin.n_notes > len(origin.note_lines))

@@ -45,6 +45,9 @@ class ReadBatch:
             [values.matrix[rows].take(own, 1), self.y[rows, None][:, :has_target]], 1
         )
 
+    def sums(self, columns: Ints) -> Floats:
+        return np.asarray(np.nansum(self.numbers(slice(None), columns), axis=0))
+
 
 @dataclass(slots=True)
 class Batch:
@@ -112,11 +115,9 @@ class Batch:
 
     def compacted(self) -> "Batch":
         """A copy of the rows in use, which lets the batch go."""
-        rows, values = self.order, self.values
-        matrix = values.matrix.take(rows, 0).take(values.columns, 1)
-        own = Values(matrix, np.arange(matrix.shape[1]), values.codes[rows], values.may_have_gaps)
+        rows = self.order
         return Batch(
-            own,
+            self.values.take(rows),
             self.y[rows],
             self.weights[rows],
             self.places[rows],
@@ -134,16 +135,10 @@ class Batch:
             np.repeat(np.arange(len(each.starts) - 1), np.diff(each.starts)) for each in batches
         ]
         order, starts = _sorted_by_fold(np.concatenate(folds), len(self.starts) - 1)
-        values = Values(
-            np.concatenate([each.values.matrix for each in batches]),
-            self.values.columns,
-            np.concatenate([each.values.codes for each in batches]),
-            self.values.may_have_gaps or later.values.may_have_gaps,
-        )
         y, weights = np.append(self.y, later.y), np.append(self.weights, later.weights)
         rows = np.append(self.order, later.order + len(self.y))[order]
         return Batch(
-            values,
+            self.values.joined(later.values),
             y,
             weights,
             np.append(self.places, later.places),

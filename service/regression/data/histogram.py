@@ -21,10 +21,11 @@ class Histogram:
     def of(cls, keys: Keys, values: np.ndarray, buckets: int = _BUCKETS) -> "Histogram":
         return cls(keys, values, 0, buckets)._compacted()
 
-    def merged(self, other: "Histogram") -> "Histogram":
-        bits = max(self.dropped_bits, other.dropped_bits)
-        keys = [each.keys >> np.uint64(bits - each.dropped_bits) for each in (self, other)]
-        sums = np.concatenate([self.sums, other.sums])
+    def merged(self, *others: "Histogram") -> "Histogram":
+        every = (self, *others)
+        bits = max(each.dropped_bits for each in every)
+        keys = [each.keys >> np.uint64(bits - each.dropped_bits) for each in every]
+        sums = np.concatenate([each.sums for each in every])
         return Histogram(np.concatenate(keys), sums, bits, self.buckets)._compacted()
 
     def _compacted(self) -> "Histogram":

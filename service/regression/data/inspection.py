@@ -52,10 +52,7 @@ class Inspector:
         )
 
         def sums(columns: Ints) -> Floats:
-            def of_batch(batch: ReadBatch) -> Floats:
-                return np.asarray(np.nansum(batch.numbers(slice(None), columns), axis=0))
-
-            return self._reduce(of_batch, np.add)
+            return self._reduce(lambda batch: batch.sums(columns), np.add)
 
         refuse_totals(self._head, tail, source.n_rows, sums)
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ridgeline.limits import MAX_FOLDS
 from service.arrays import Floats, Ints, Keys, Mask
 from service.columns.levels import in_order
 from service.columns.values import Values
 from service.errors import InvalidError, TooLargeError
-from service.limits import MAX_FOLDS, MAX_LEAVE_ONE_OUT_ROWS
+from service.limits import MAX_LEAVE_ONE_OUT_ROWS
 from service.regression.data.copies import Copies, buckets_of, row_hashes
 from service.regression.data.counts import RowCounts
 from service.regression.data.histogram import sortable

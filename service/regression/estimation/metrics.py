@@ -16,7 +16,7 @@ from service.regression.estimation.design import Design, over_pieces, overflow, 
 from service.regression.estimation.predictors import LinearPredictor, RowPredictor
 from service.regression.estimation.ranking import area_under_roc, outcomes_by_score, ranking
 from service.runtime.kernels import FLOAT, VECTOR, kernel
-from service.solver.families import GAUSSIAN, Gaussian
+from service.solver.families import GAUSSIAN, Family, Gaussian
 from service.solver.quadratic import NOISE
 from service.table import column_ranges
 
@@ -41,31 +41,43 @@ class Scores:
 
 
 @dataclass(slots=True)
-class _Sums:
+class ErrorSums:
+    """What metrics are worked out from. Those of several batches merge."""
+
     # Rows, then weighted sums of 1, residual², |residual|, y − centre and its square, and deviance.
     sums: Floats
-    # Of the number columns and then y.
-    low: Floats
-    high: Floats
+    least: float
+    most: float
     outcomes: Histogram | None
-    worst: tuple[Ints, Floats]
 
-    def merged(self, other: "_Sums") -> "_Sums":
-        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        outcomes = self.outcomes and other.outcomes and self.outcomes.merged(other.outcomes)
-        worst = worst_rows(
-            np.append(self.worst[0], other.worst[0]), np.append(self.worst[1], other.worst[1])
+    @classmethod
+    def of(
+        cls, family: Family, y: Floats, eta: Floats, weights: Floats, losses: Floats, centre: float
+    ) -> "ErrorSums":
+        """`losses` are the weighted deviances, and `centre` is any number near y's mean."""
+        means = family.mean(eta)
+        sums, least, most = _sums(y, means, weights, centre)
+        sums[-1] = sums[2] if isinstance(family, Gaussian) else losses.sum()
+        outcomes = outcomes_by_score(eta, means, y, weights) if family.name == "binomial" else None
+        return cls(sums, least, most, outcomes)
+
+    def merged(self, *others: "ErrorSums") -> "ErrorSums":
+        every = (self, *others)
+        outcomes = self.outcomes and self.outcomes.merged(
+            *(each.outcomes for each in others if each.outcomes)
         )
-        return _Sums(self.sums + other.sums, low, high, outcomes, worst)
+        return ErrorSums(
+            np.sum([each.sums for each in every], axis=0),
+            min(each.least for each in every),
+            max(each.most for each in every),
+            outcomes,
+        )
 
     def metrics(self, intercept: bool) -> Metrics:
         n, weight, squares, sizes, offset, spread, deviance = self.sums.tolist()
         # With no intercept, R² compares with predicting zero, and the centre is zero too.
         variance = spread / weight - (offset / weight) ** 2 * intercept
-        varies = (
-            variance
-            > (NOISE * max(-self.low[-1], self.high[-1])) ** 2 + 4 * NOISE * spread / weight
-        )
+        varies = variance > (NOISE * max(-self.least, self.most)) ** 2 + 4 * NOISE * spread / weight
         mse = squares / weight
         if not np.isfinite(mse):
             raise overflow()
@@ -74,6 +86,22 @@ class _Sums:
             area_under_roc(self.outcomes) if self.outcomes else None,
         )
         return Metrics(int(n), mse, sizes / weight, r2, deviance / weight, auc)
+
+
+@dataclass(slots=True)
+class _Sums:
+    errors: ErrorSums
+    # Of the number columns.
+    low: Floats
+    high: Floats
+    worst: tuple[Ints, Floats]
+
+    def merged(self, other: "_Sums") -> "_Sums":
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        worst = worst_rows(
+            np.append(self.worst[0], other.worst[0]), np.append(self.worst[1], other.worst[1])
+        )
+        return _Sums(self.errors.merged(other.errors), low, high, worst)
 
 
 def score(design: Design, predictor: RowPredictor) -> Scores:
@@ -93,27 +121,16 @@ def score(design: Design, predictor: RowPredictor) -> Scores:
     def of_piece(batch: Batch, index: Ints) -> _Sums:
         rows, values = batch.rows(encoder, index), batch.values
         y, eta = rows.target, predictor.linked(rows)
-        means = family.mean(eta)
-        sums, least, most = _sums(y, means, rows.weights, centre)
         losses = rows.weights * family.deviance(y, eta)
-        sums[-1] = sums[2] if isinstance(family, Gaussian) else losses.sum()
-        large = np.flatnonzero(losses > 10 * sums[-1] / max(len(losses), 1))
+        errors = ErrorSums.of(family, y, eta, rows.weights, losses, centre)
+        large = np.flatnonzero(losses > 10 * errors.sums[-1] / max(len(losses), 1))
         # A row that its weight alone makes large is not at fault.
         worst = worst_rows(
             batch.first_row + index[large],
             losses[large] * np.minimum(1, mean_weight / rows.weights[large]),
         )
         low, high = column_ranges(values.matrix, index)
-        outcomes = (
-            outcomes_by_score(eta, means, y, rows.weights) if family.name == "binomial" else None
-        )
-        return _Sums(
-            sums,
-            np.append(low[values.columns], least),
-            np.append(high[values.columns], most),
-            outcomes,
-            worst,
-        )
+        return _Sums(errors, low[values.columns], high[values.columns], worst)
 
     def of_batch(batch: Batch) -> list[_Sums]:
         return [
@@ -125,9 +142,9 @@ def score(design: Design, predictor: RowPredictor) -> Scores:
             for folds in sides
         ]
 
-    train, test = data.reduce(of_batch, lambda left, right: list(map(_Sums.merged, left, right)))
-    _refuse_tiny_columns([*data.columns.numbers, data.spec.target], train)
-    has_values = np.isfinite(train.low)
+    seen, unseen = data.reduce(of_batch, lambda left, right: list(map(_Sums.merged, left, right)))
+    _refuse_tiny_columns([*data.columns.numbers, data.spec.target], seen)
+    train, test, has_values = seen.errors, unseen.errors, np.isfinite(seen.low)
     held_out = bool(
         test.outcomes and (test.outcomes.sums[:, :2] > 0).sum(axis=0).min() >= _RANKED_HOLDOUT
     )
@@ -135,11 +152,11 @@ def score(design: Design, predictor: RowPredictor) -> Scores:
     return Scores(
         train.metrics(intercept),
         test.metrics(intercept) if test.sums[0] else None,
-        np.where(has_values, train.low, 0)[:-1],
-        np.where(has_values, train.high, 0)[:-1],
-        (train.low[-1], train.high[-1]),
+        np.where(has_values, seen.low, 0),
+        np.where(has_values, seen.high, 0),
+        (train.least, train.most),
         outcomes and ranking(outcomes, held_out),
-        train.worst,
+        seen.worst,
     )
 
 
@@ -149,7 +166,8 @@ def worst_rows(rows: Ints, losses: Floats) -> tuple[Ints, Floats]:
 
 
 def _refuse_tiny_columns(names: Sequence[str], train: _Sums) -> None:
-    sizes = np.maximum(np.abs(train.low), np.abs(train.high))
+    low, high = np.append(train.low, train.errors.least), np.append(train.high, train.errors.most)
+    sizes = np.maximum(np.abs(low), np.abs(high))
     for at in np.flatnonzero((sizes > 0) & (sizes < SMALLEST_NUMBER)).tolist():
         raise InvalidError(
             "number_out_of_range",

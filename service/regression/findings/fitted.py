@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ridgeline.wording import headline_error, plainly
 from service.arrays import Floats
 from service.errors import listed
 from service.model.model import Finding, Metrics
@@ -47,14 +48,10 @@ class Fitted:
 
     def quoted(self, deviance: float) -> str:
         """A mean deviance in the units that the report shows."""
-        if self.family.name != "gaussian":
-            return (
-                f"{deviance / 2:.3g} in log loss"
-                if self.family.name == "binomial"
-                else f"{deviance:.3g} in deviance"
-            )
-        error = np.sqrt(deviance)
-        return f"{error:,.0f}" if 1e3 <= error < 1e12 else f"{error:.3g}"
+        measure, error = headline_error(self.family.name, deviance)
+        return plainly(error) + f" in {measure.removeprefix('mean ')}" * (
+            self.family.name != "gaussian"
+        )
 
     @property
     def family(self) -> Family:

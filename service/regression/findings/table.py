@@ -17,7 +17,7 @@ _GARBLED = re.compile("[ÂÃ][\xa0-\xbfŸœ–„]|â€")
 
 
 def about_table(data: TrainingData) -> Iterator[Finding]:
-    yield from _about_file(data.source.origin)
+    yield from about_file(data.source.origin)
     yield from _about_rows(data)
     yield from _about_columns(data.inspection)
     for name in data.columns.categories:
@@ -38,7 +38,7 @@ def about_table(data: TrainingData) -> Iterator[Finding]:
             )
 
 
-def _about_file(origin: Origin) -> Iterator[Finding]:
+def about_file(origin: Origin) -> Iterator[Finding]:
     if origin.other_sheets:
         yield Finding(
             "sheet_chosen",

@@ -3,9 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
-
-from service.schemas.base import Covariance, Family, IfAny, Input, Method, Reply
+from ridgeline.schemas.base import Covariance, Family, IfAny, Input, Method, Reply
 
 ByTerm = dict[str, float]
 
@@ -19,7 +17,7 @@ class Finding(Reply):
     """What was seen, and what to do about it."""
     columns: list[str]
     """The columns concerned."""
-    rows: list[int] | None = Field(None, exclude_if=lambda rows: rows is None)
+    rows: IfAny[list[int]] = None
     """For `influential_rows`, the rows concerned, counted from 0."""
 
 
@@ -38,9 +36,9 @@ class Scores(Reply):
     """The share of variance explained; uncentred with no intercept; null for a constant target."""
     deviance: float
     """The family's mean deviance, which for `gaussian` is the squared error."""
-    log_loss: IfAny
+    log_loss: IfAny[float]
     """For `binomial`, the mean of −log(the probability given to what happened)."""
-    auc: IfAny
+    auc: IfAny[float]
     """For `binomial`, the chance that a positive row is ranked above a negative one."""
 
 
@@ -201,6 +199,23 @@ class Effect(Reply):
     """
 
 
+class Provenance(Reply):
+    """How a model was made."""
+
+    route: str
+    """`/fit` or `/cv`."""
+    options: dict[str, Any]
+    """With the defaults filled in. Posting them there with the same table gives the same model."""
+    data_sha256: str | None
+    """Of the file, once unzipped; or of the JSON text of the table. Null for an old dataset."""
+    file_name: str | None
+    """The name that the file came with, if any."""
+    dataset_id: str | None
+    """The dataset that it was fitted to, if any."""
+    service_version: str
+    """The version of Ridgeline that fitted it."""
+
+
 class Labelled(Reply):
     model_id: str
     """The model's permanent id."""
@@ -273,6 +288,8 @@ class Model(Labelled):
     """Set when cross-validation chose the model."""
     inference: Inference | None
     """Set for a fit with no penalty, rows to spare and no `signs`."""
+    provenance: Provenance | None
+    """How it was made. Null for a model of format 1."""
 
 
 class ModelEntry(Labelled):
@@ -296,6 +313,12 @@ class ModelEntry(Labelled):
     """Training and hold-out errors."""
     finding_codes: list[str]
     """The codes of its findings."""
+    cv_mse: float | None
+    """The cross-validated squared error, if cross-validation chose the model."""
+    cv_deviance: float | None
+    """The cross-validated mean deviance."""
+    file_name: str | None
+    """The name that its table came with, if any."""
 
 
 class Page(Reply):

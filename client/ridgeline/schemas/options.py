@@ -1,11 +1,11 @@
 """The options of each route that takes a table, whichever way the table travels."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import Field, model_validator
 
-from service.limits import MAX_ALPHAS, MAX_BASIS, MAX_CURVES, MAX_DEGREE, MAX_FOLDS, MAX_RESAMPLES
-from service.schemas.base import ColumnName, ColumnNames, Covariance, Family, Input, Method, Name
+from ridgeline.limits import MAX_ALPHAS, MAX_BASIS, MAX_CURVES, MAX_DEGREE, MAX_FOLDS, MAX_RESAMPLES
+from ridgeline.schemas.base import ColumnName, ColumnNames, Covariance, Family, Input, Method, Name
 
 Alpha = Annotated[float, Field(ge=0, le=1e200)]
 Alphas = Annotated[list[Alpha], Field(min_length=1, max_length=MAX_ALPHAS)]
@@ -347,9 +347,21 @@ class BiasVarianceOptions(SweepOptions):
     """The target without its noise, where that is known, as in a simulation."""
 
 
-class PredictOptions(TableOptions):
+class ScoringOptions(TableOptions):
     model_id: Word
     """An id, or `name` for its newest version, `name:3` or `name@alias`."""
+
+
+class EvaluateOptions(ScoringOptions):
+    compare_to: Word | None = None
+    """Another model of the same target, to score on the same rows."""
+    target: ColumnName | None = None
+    """The column that holds what happened. By default, the one named as in training."""
+    weight_column: ColumnName | None = None
+    """The column that holds the weights. By default, training's own if the table has it."""
+
+
+class PredictOptions(ScoringOptions):
     strict: bool = False
     """Refuses the request if any row would be flagged."""
     interval: Share | None = None
@@ -370,3 +382,14 @@ class AliasRequest(Input):
 
     version: int = Field(ge=1, le=999_999_999)
     """The version to point at."""
+
+
+def container_of(annotation: Any) -> type | None:
+    """Whether an option repeats its key as a list, is JSON text as an object is, or neither."""
+    if bool in get_args(annotation) and any(
+        get_origin(each) is Annotated and container_of(each) for each in get_args(annotation)
+    ):
+        return dict  # `true`, or a list of lists.
+    if get_origin(annotation) in (list, dict):
+        return get_origin(annotation)  # type: ignore[no-any-return]
+    return next(filter(None, map(container_of, get_args(annotation))), None)

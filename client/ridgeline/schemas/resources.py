@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
-from service.schemas.base import Problem, Reply
-from service.schemas.models import Model, Page
-from service.schemas.results import BiasVariance, CvResult, LearningCurve
+from ridgeline.schemas.base import Problem, Reply
+from ridgeline.schemas.evaluation import Evaluation
+from ridgeline.schemas.models import Model, Page
+from ridgeline.schemas.results import BiasVariance, CvResult, LearningCurve
 
 
 class Accepted(Reply):
@@ -32,7 +33,7 @@ class Job(Reply):
     """When it was accepted."""
     finished_at: datetime | None
     """When it ended."""
-    result: Model | CvResult | LearningCurve | BiasVariance | None
+    result: Model | CvResult | LearningCurve | BiasVariance | Evaluation | None
     """What the route would have replied."""
     error: Problem | None
     """Why it failed."""

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from service.schemas.base import Family, IfAny, Method, Reply
-from service.schemas.models import Finding, Labelled, Model
+from ridgeline.schemas.base import Family, IfAny, Method, Reply
+from ridgeline.schemas.models import Finding, Labelled, Model
 
 
 class Estimator(Reply):
@@ -74,7 +74,7 @@ class Fold(Reply):
     """The rows held out."""
     mse: float
     """The squared error on those."""
-    deviance: IfAny
+    deviance: IfAny[float]
     """The deviance on those, where it is not the squared error."""
 
 

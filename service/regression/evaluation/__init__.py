@@ -1,0 +1,1 @@
+"""A stored model on rows that it has not seen."""
