@@ -5,7 +5,16 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import accuracy, families, machine, requests, serving, solvers, streaming
+from benchmarks import (
+    accuracy,
+    after_the_fit,
+    families,
+    machine,
+    requests,
+    serving,
+    solvers,
+    streaming,
+)
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 TABLES = {
@@ -19,6 +28,7 @@ TABLES = {
     "product-rate": solvers.product_rate,
     "fitting": requests.fitting,
     "predicting": requests.predicting,
+    "after-the-fit": after_the_fit.measure,
     "serving": serving.measure,
     "streaming": streaming.measure,
     "streaming-logistic": streaming.logistic,

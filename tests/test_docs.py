@@ -12,7 +12,11 @@ from service import limits
 from service.settings import Settings
 
 ROOT = Path(__file__).parents[1]
-SOURCE = "".join(path.read_text() for path in (ROOT / "service").rglob("*.py"))
+SOURCE = "".join(
+    path.read_text()
+    for top in ("service", "client/ridgeline")
+    for path in (ROOT / top).rglob("*.py")
+)
 LIMIT_ROWS = {
     "MAX_CELLS": "Cells in memory",
     "MAX_COLUMNS": "Columns",
@@ -33,6 +37,7 @@ LIMIT_ROWS = {
     "MAX_REFITS": "Refits in leave-one-out",
     "MAX_PATH_CELLS": "Numbers in `include_path`",
     "MAX_INTERVAL_TERMS": "Terms for exact prediction intervals",
+    "MAX_SQL_NUMBERS": "Numbers, levels and columns in exported SQL",
     "MAX_FLAGS": "Flags listed in a reply",
     "MAX_NAME_LENGTH": "Characters in a column's name",
 }

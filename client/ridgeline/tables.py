@@ -26,7 +26,7 @@ _MEDIA_TYPES = {
     ".arrow": ARROW,
 }
 # httpx copies what is left of a chunk each time that the socket is full, so chunks are kept small.
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 18
 
 
 @dataclass
@@ -142,6 +142,9 @@ def _arrow_reply(reply: bytes) -> Any:
 def _of_polars(frame: Any) -> Carried:
     import polars as pl
 
+    if find_spec("pyarrow"):
+        shared = frame.to_arrow(compat_level=pl.CompatLevel.newest())
+        return Carried(_of_arrow(shared), {}, ARROW, pl.read_ipc_stream)
     frame.write_ipc_stream(sink := BytesIO())
     return Carried(_of_buffers([sink.getbuffer()], ARROW), {}, ARROW, pl.read_ipc_stream)
 
@@ -161,7 +164,8 @@ def _of_pandas(frame: Any) -> Carried:
 
     def converted(column: Any) -> Any:
         try:
-            return pa.array(column, from_pandas=True)
+            # The service reads NaN as a gap, so floats need no search for it.
+            return pa.array(column, from_pandas=column.dtype != "float64")
         except (pa.ArrowException, OverflowError):  # Numbers among text, as a spreadsheet has.
             return pa.array([each if each is None else str(each) for each in plain(column)])
 

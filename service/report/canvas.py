@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from io import StringIO
 from typing import TYPE_CHECKING
-from uuid import uuid4
 
 import numpy as np
 
@@ -62,7 +61,7 @@ def svg(
 
     width, height = size
     out = StringIO()
-    with _lock, rc_context({**_STYLE, "svg.hashsalt": uuid4().hex}), np.errstate(all="ignore"):  # type: ignore[dict-item]
+    with _lock, rc_context({**_STYLE, "svg.hashsalt": "ridgeline"}), np.errstate(all="ignore"):  # type: ignore[dict-item]
         figure = Figure(size)
         paint(
             figure.add_axes(

@@ -17,6 +17,7 @@ LIMIT, DEADLINE = 256 << 20, 2
 FITTING = ["/fit", "/cv", "/learning-curve", "/bias-variance"]
 TABLE_ROUTES = {route: {"target": "y"} for route in FITTING} | {
     "/predict": {"model_id": "line", "interval": 0.9, "explain": True},
+    "/evaluate": {"model_id": "line", "compare_to": "line"},
     "/datasets": {},
 }
 OTHER_ROUTES = [
