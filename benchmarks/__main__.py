@@ -29,6 +29,7 @@ TABLES = {
     "fitting": requests.fitting,
     "predicting": requests.predicting,
     "after-the-fit": after_the_fit.measure,
+    "reports": after_the_fit.reports,
     "serving": serving.measure,
     "streaming": streaming.measure,
     "streaming-logistic": streaming.logistic,

@@ -1,4 +1,8 @@
-"""The client beside a raw request, and /evaluate beside /predict."""
+"""The client beside a raw request, /evaluate beside /predict, and the report."""
+
+import os
+from functools import partial
+from pathlib import Path
 
 import polars as pl
 
@@ -54,3 +58,17 @@ def measure(folder):
         ):
             times = (raw(route, *request) for route in ("evaluate", "predict"))
             yield ratio(f"/evaluate over /predict; {label}", *times, 2)
+
+
+def reports(folder):
+    yield ["Report", "Time", "Limit"]
+    ames = Path(os.environ["RIDGELINE_REFERENCE_DATA"], "accuracy/ames.csv").read_bytes()
+    X, y = problem(500, 400)
+    with Server(folder) as server:
+        api = server.api
+        for label, model in (
+            ("Ames, additive", api.fit(ames, target="Sale_Price", method="additive")),
+            ("400 columns, lasso", api.fit(X=X, y=y, method="lasso")),
+        ):
+            seconds = best_time(partial(api.get, f"/models/{model['model_id']}/report"))[0]
+            yield [label, *at_most(seconds, 1, duration)]

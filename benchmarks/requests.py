@@ -17,7 +17,6 @@ from benchmarks.common import (
     request_time,
     verdict,
 )
-from benchmarks.peers.timing import best_time
 from benchmarks.solvers import shaped
 from tests.oracles import ARROW, PARQUET, XLSX, as_arrow, problem
 from tests.server import Server, free_port
@@ -103,15 +102,6 @@ def fitting(folder):
         for label, target, *request in fitting_work():
             ours, theirs = request_time(server.api, *request), request_time(plain, *request)
             yield [label, duration(ours), duration(theirs), *verdict(theirs / ours, target)]
-        X, y = problem(500, 400)
-        report = f"/models/{server.api.fit(X=X, y=y, method='lasso')['model_id']}/report"
-        yield [
-            "the report; 400 terms",
-            duration(best_time(lambda: server.api.get(report))[0]),
-            "–",
-            "",
-            "",
-        ]
 
 
 def per_second(client, path, body, seconds=3):

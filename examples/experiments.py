@@ -2,7 +2,7 @@
 
     .venv/bin/python examples/experiments.py [--url http://127.0.0.1:8000] [--output FILE.png]
 
-The models that they store are deleted again.
+It needs Matplotlib, which `make test` installs. The models that they store are deleted again.
 """
 
 import argparse

@@ -13,12 +13,14 @@ from functools import cache, partial
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from ridgeline import __version__
+from service.api import pages
 from service.api.connection import Connection
 from service.api.context import Context
 from service.api.gateway import Gateway, with_short_way
@@ -28,7 +30,6 @@ from service.api.routes import (
     datasets,
     fitting,
     health,
-    home,
     inference_protocol,
     jobs,
     models,
@@ -41,8 +42,8 @@ from service.runtime.threads import limit_library_threads
 from service.settings import Settings
 
 _DESCRIPTION = """\
-Post a table and get back a stored linear model: least squares, ridge, lasso or elastic net, with
-the penalty chosen by cross-validation. Then ask it for predictions.
+Post a table and get back a stored model that a person can read, chosen by cross-validation. Then
+ask it for predictions.
 
 A table travels as JSON with the options beside it, as a raw file with the options in the query
 string, or as the part `file` of a form. To start, try **POST /fit** and then **POST /predict** with
@@ -76,8 +77,10 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers={HTTPException: refuse, RequestValidationError: refuse},
         swagger_ui_parameters={"defaultModelsExpandDepth": 0, "validatorUrl": None},
     )
-    for routes in (fitting, predictions, models, jobs, datasets, inference_protocol, health, home):
+    for routes in (fitting, predictions, models, jobs, datasets, inference_protocol, health):
         app.include_router(routes.router)
+    app.include_router(pages.router, include_in_schema=False)
+    app.mount("/ui/static", StaticFiles(packages=[("service.views", "static")]))
     context = Context(services, Telemetry(settings.log_level in ("debug", "info")), runner.wake)
     app.state.context = context
     app.add_middleware(Gateway, context=context)

@@ -25,7 +25,17 @@ Route = Literal["fit", "cv", "evaluate", "learning-curve", "bias-variance"]
 class Model(summaries.Shown, models.Model):
     """A stored model. Its methods are the client's, for this very version."""
 
-    _client: "Client" = PrivateAttr()
+    _source: "Client | None" = PrivateAttr(None)
+
+    @property
+    def _client(self) -> "Client":
+        if self._source is None:
+            raise ValueError("An unpickled model has no client. Use `client.model(its.model_id)`.")
+        return self._source
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """A pickle holds no connection, and no key."""
+        return super().__getstate__() | {"__pydantic_private__": {"_source": None}}
 
     def __rich__(self) -> RenderableType:
         return summaries.of_model(self)
@@ -88,6 +98,9 @@ class Client:
         timeout: float | None = 660,
     ) -> None:
         self._connection = Connection(url, key, data_dir, retries, timeout)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
 
     def __enter__(self) -> Self:
         return self
@@ -236,7 +249,7 @@ class Client:
             ) from error
         model = found.model if isinstance(found, CvResult) else found
         if isinstance(model, Model):
-            model._client = self
+            model._source = self
         return found
 
 

@@ -16,8 +16,8 @@ from rich.console import Console
 from ridgeline.client import Client
 from ridgeline.errors import RefusedError, RidgelineError
 from ridgeline.schemas.models import ModelPage
-from ridgeline.summaries import reference_of
-from ridgeline.tables import CSV, JSON
+from ridgeline.tables import CSV, JSON, expanded
+from ridgeline.wording import reference_of
 
 
 def run(arguments: Namespace) -> None:
@@ -32,6 +32,8 @@ def run(arguments: Namespace) -> None:
         sys.exit(as_json if "json" in arguments else f"ridgeline: {error}")
     except (RidgelineError, httpx.InvalidURL) as error:
         sys.exit(f"ridgeline: {error}")
+    except UnicodeError:
+        sys.exit("ridgeline: a key must be ASCII, and every other argument valid UTF-8.")
     except OSError as error:
         sys.exit(f"ridgeline: {error.filename or 'a file'}: {error.strerror}")
 
@@ -47,13 +49,15 @@ class _Command:
         self._wants_json = "json" in given
         self._url = given.get("url") or os.environ.get("RIDGELINE_URL") or None
         if "file" in given:
-            Path(arguments.file).expanduser().stat()  # Told before the service takes time to load.
+            expanded(arguments.file).stat()  # Told before the service takes time to load.
         # Collecting garbage during the imports finds none, and takes a quarter of the start.
         gc.disable()
-        with _waiting("Starting. The first time, this compiles for a minute"):
-            self.client = Client(self._url, given.get("key") or os.environ.get("RIDGELINE_KEY"))
-        gc.freeze()
-        gc.enable()
+        try:
+            with _waiting("Starting. The first time, this compiles for a minute"):
+                self.client = Client(self._url, given.get("key") or os.environ.get("RIDGELINE_KEY"))
+            gc.freeze()
+        finally:
+            gc.enable()
 
     def fit(self) -> None:
         model = self._long(

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from io import BytesIO
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 from uuid import uuid4
 
 import httpx
@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from ridgeline import __version__
 from ridgeline.errors import RefusedError, RidgelineError, UnreachableError
 from ridgeline.schemas.base import Problem
+from ridgeline.schemas.options import as_text
 from ridgeline.tables import JSON, Carried, File, plain
 
 # Proxies refuse longer query strings, so more options than this travel in a form.
@@ -53,10 +54,13 @@ class Connection:
         if (file := table.file) is None:
             body = json.dumps(options | plain(table.fields)).encode()
             return self.send("POST", route, headers | {"content-type": JSON}, content=body)
-        fields = {name: _as_text(value) for name, value in options.items()}
-        if file.media_type is None or len(urlencode(fields, doseq=True)) > _LONGEST_QUERY:
+        if options.get("features") == []:  # A query string would lose it, and so use them all.
+            raise RidgelineError("no_features", "`features` is empty.")
+        fields = httpx.QueryParams(tuple(as_text(options)))
+        if file.media_type is None or len(str(fields)) > _LONGEST_QUERY:
             part = file.name or "", BytesIO(b"".join(file.chunks())), "application/octet-stream"
-            return self.send("POST", route, headers, data=fields, files={"file": part})
+            form = {name: fields.get_list(name) for name in fields}
+            return self.send("POST", route, headers, data=form, files={"file": part})
         headers = headers | {"content-type": file.media_type, "content-length": str(file.size)}
         if file.name:
             name = quote(file.name, errors="replace")
@@ -123,13 +127,6 @@ def _local_transport(data_dir: str | os.PathLike[str] | None) -> httpx.BaseTrans
             "install the whole of Ridgeline.",
         ) from None
     return LocalTransport(data_dir)
-
-
-def _as_text(value: Any) -> str | list[str]:
-    """A list repeats its key, and anything deeper is JSON."""
-    if isinstance(value, list) and not any(isinstance(each, list | dict) for each in value):
-        return [each if isinstance(each, str) else json.dumps(each) for each in value]
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _problem(reply: httpx.Response) -> Problem:

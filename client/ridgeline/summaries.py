@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ridgeline.schemas.evaluation import Evaluation
-from ridgeline.schemas.models import Finding, Labelled, Model, ModelEntry, Scores
-from ridgeline.wording import headline_error, model_kind, plainly
+from ridgeline.schemas.models import Finding, Model, ModelEntry, Scores
+from ridgeline.wording import CHANGES, headline_error, model_kind, plainly, reference_of
 
 _LISTED, _BAR = 8, 20
 _TYPES = {
@@ -21,12 +21,6 @@ _TYPES = {
     "date": "Dates",
     "category": "Categories",
     "identifier": "Left out",
-}
-_CHANGES = {
-    "values": "other values",
-    "levels": "another mix of levels",
-    "gaps": "another share of gaps",
-    "unseen_levels": "new levels",
 }
 
 
@@ -49,10 +43,6 @@ class Shown:
         console = Console(file=StringIO(), record=True, width=100, force_jupyter=False)
         console.print(self.__rich__())
         return console
-
-
-def reference_of(label: Labelled) -> str:
-    return f"{label.name}:{label.version}" if label.name else label.model_id
 
 
 def of_model(model: Model) -> RenderableType:
@@ -95,7 +85,7 @@ def of_evaluation(found: Evaluation) -> RenderableType:
         rows.append((reference_of(other), _scores(other.metrics, other_family)))
         rows.append(("Compared", f"{verdict} ({gap} in {other.loss.replace('_', ' ')})"))
     drifted = [
-        (name, _CHANGES[each.change], f"{each.score:.0%} of rows have moved")
+        (name, CHANGES[each.change], f"{each.score:.0%} of rows have moved")
         for name, each in found.drift.items()
         if each.change
     ]
@@ -109,7 +99,7 @@ def of_evaluation(found: Evaluation) -> RenderableType:
 
 def of_list(entries: Sequence[ModelEntry]) -> RenderableType:
     if not entries:
-        return _text("There are no models.")
+        return _text("No model was found.")
     table = Table(box=None, pad_edge=False)
     for heading in ("Model", "Aliases", "Kind", "Target", "On held-out rows", "File", "Stored"):
         table.add_column(heading, overflow="fold", no_wrap=heading == "Model")

@@ -6,6 +6,7 @@ The frame libraries are the caller's own. None is imported until a table of its 
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
@@ -52,7 +53,7 @@ class Carried:
 
 def carry(table: Table) -> Carried:
     if isinstance(table, str | os.PathLike):
-        return Carried(_of_path(Path(table).expanduser()))
+        return Carried(_of_path(expanded(table)))
     if isinstance(table, Dataset):
         return Carried(fields={"dataset_id": table.dataset_id})
     if isinstance(table, Mapping | list):
@@ -76,6 +77,8 @@ def plain(value: Any) -> Any:
     """As JSON can hold it: arrays as lists, every kind of gap as None, and dates as text."""
     if isinstance(value, Mapping):
         return {str(key): plain(each) for key, each in value.items()}
+    if type(value).__module__ == "numpy" and value.dtype.kind in "Mm":
+        value = value.astype(f"{value.dtype.kind}8[us]")  # NumPy lists nanoseconds as integers.
     if hasattr(value, "tolist") or hasattr(value, "to_list"):
         value = value.tolist() if hasattr(value, "tolist") else value.to_list()
     if isinstance(value, list | tuple | set | range):
@@ -85,6 +88,12 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None if value != value else str(value)
     return None if str(value) in ("<NA>", "NaT") else str(value)
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    with suppress(RuntimeError):  # No such user.
+        return Path(path).expanduser()
+    return Path(path)
 
 
 def _of_path(path: Path) -> File:
@@ -142,6 +151,7 @@ def _arrow_reply(reply: bytes) -> Any:
 def _of_polars(frame: Any) -> Carried:
     import polars as pl
 
+    frame = frame.cast({pl.Int128: pl.String})  # Arrow has no such type.
     if find_spec("pyarrow"):
         shared = frame.to_arrow(compat_level=pl.CompatLevel.newest())
         return Carried(_of_arrow(shared), {}, ARROW, pl.read_ipc_stream)
@@ -169,8 +179,15 @@ def _of_pandas(frame: Any) -> Carried:
         except (pa.ArrowException, OverflowError):  # Numbers among text, as a spreadsheet has.
             return pa.array([each if each is None else str(each) for each in plain(column)])
 
+    def to_frame(reply: bytes) -> Any:
+        # By default, kept whole numbers with a gap would come back as floats.
+        exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+        table = _arrow_reply(reply)
+        has_gaps = any(each.null_count and each.type in exact for each in table.columns)
+        return table.to_pandas(types_mapper=exact.get if has_gaps else None).set_axis(frame.index)
+
     return Carried(
         _of_arrow(pa.table(list(map(converted, columns)), names)),
         accept=ARROW,
-        to_frame=lambda reply: _arrow_reply(reply).to_pandas().set_axis(frame.index),
+        to_frame=to_frame,
     )

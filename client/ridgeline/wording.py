@@ -1,7 +1,15 @@
 """Figures and names as people read them, the same in messages, pages and summaries."""
 
 from math import isfinite, sqrt
+from typing import Protocol
 
+# What a drifted column has.
+CHANGES = {
+    "values": "other values",
+    "levels": "another mix of levels",
+    "gaps": "another share of gaps",
+    "unseen_levels": "many new levels",
+}
 _METHODS = {
     "ols": "Least squares",
     "ridge": "Ridge",
@@ -30,5 +38,18 @@ def model_kind(method: str, family: str = "gaussian", transform: str | None = No
 def headline_error(family: str, deviance: float) -> tuple[str, float]:
     """The measure that a family's error is quoted in, and its value at this mean deviance."""
     if family == "gaussian":
-        return "typical error", sqrt(deviance)
+        return "typical error", sqrt(max(deviance, 0))
     return ("log loss", deviance / 2) if family == "binomial" else ("mean deviance", deviance)
+
+
+class _Labelled(Protocol):
+    @property
+    def model_id(self) -> str: ...
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def version(self) -> int | None: ...
+
+
+def reference_of(label: _Labelled) -> str:
+    return f"{label.name}:{label.version}" if label.name else label.model_id

@@ -8,7 +8,10 @@ from urllib.parse import urlsplit
 from service.errors import ForbiddenError, UnauthenticatedError
 from service.settings import Settings, is_loopback
 
+COOKIE = "ridgeline_sign_in"
+
 _HEALTH = ("/health/", "/v2/health/")
+_OPEN_PAGES = ("/ui/sign-in", "/ui/sign-out", "/ui/static/")
 _DOCUMENTATION = ("/docs", "/openapi.json", "/static-offline-docs/")
 
 
@@ -31,12 +34,18 @@ class Access:
         if path.startswith(_DOCUMENTATION):
             return False
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"basic":
-            # A browser sends these by itself, even on another site's behalf.
+        if scheme.lower() != b"bearer":
+            # A browser sends cookies and passwords by itself, even on another site's behalf.
             _check_origin(headers)
-            key = _password(key)
-        elif scheme.lower() != b"bearer":
-            key = b""
+            key = _password(key) if scheme.lower() == b"basic" else b""
+        if path.startswith(_OPEN_PAGES) or not self.is_limited(key):
+            return False
+        if path != "/predict" and not (path + "/").startswith("/v2/"):
+            raise limited_key()
+        return True
+
+    def is_limited(self, key: bytes) -> bool:
+        """Whether a key may only predict. One that is not known is refused."""
         digest = sha256(key.strip()).digest()
         if sum(compare_digest(digest, known) for known in self._full):
             return False
@@ -44,8 +53,6 @@ class Access:
             raise UnauthenticatedError(
                 "invalid_key", "Send a valid key as `Authorization: Bearer <key>`."
             )
-        if path != "/predict" and not (path + "/").startswith("/v2/"):
-            raise limited_key()
         return True
 
     def _check_host(self, header: bytes) -> None:
@@ -76,11 +83,11 @@ def limited_key() -> ForbiddenError:
 
 
 def _check_origin(headers: dict[bytes, bytes]) -> None:
+    """A browser's own word comes first, because a proxy may have changed the Host."""
     origin = headers.get(b"origin")
-    if (
-        origin is not None
-        and origin.partition(b"://")[2].lower() != headers.get(b"host", b"?").lower()
-    ):
+    if origin is None or headers.get(b"sec-fetch-site") == b"same-origin":
+        return
+    if origin.partition(b"://")[2].lower() != headers.get(b"host", b"?").lower():
         raise ForbiddenError("foreign_origin", "Pages of other sites may not call this service.")
 
 

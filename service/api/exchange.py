@@ -23,6 +23,7 @@ class Exchange:
         "code",
         "headers",
         "id",
+        "is_signed_in",
         "predict_only",
         "status",
         "ticket",
@@ -38,7 +39,7 @@ class Exchange:
         self.id = self.headers.get(b"x-request-id", b"")
         if not _USABLE_ID.fullmatch(self.id):
             self.id = b"%024x" % getrandbits(96)
-        self.ticket, self.predict_only = Ticket(capacity), False
+        self.ticket, self.predict_only, self.is_signed_in = Ticket(capacity), False, False
         # The status once it has been sent, and the problem's code if there is one.
         self.status = 0
         self.code: str | None = None

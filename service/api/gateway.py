@@ -4,14 +4,17 @@ import asyncio
 import time
 
 from fastapi import Request
+from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from service.api.access import Access
+from service.api.access import COOKIE, Access
 from service.api.context import Context
 from service.api.exchange import Exchange
 from service.api.replies import refuse
 from service.api.routes.predictions import predict
 from service.api.telemetry import request_id
+from service.errors import UnauthenticatedError
+from service.operations.sign_ins import is_signed_in
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
 
@@ -43,7 +46,12 @@ class Gateway:
         scope["ridgeline.context"] = self._context
         request_id.set(exchange.id.decode())
         try:
-            exchange.predict_only = self._access.check(path, exchange.headers)
+            try:
+                exchange.predict_only = self._access.check(path, exchange.headers)
+            except UnauthenticatedError:
+                if not await self._is_signed_in(Request(scope)):
+                    raise
+                exchange.is_signed_in = True
             if path == "/predict" and method == "POST":
                 # Through FastAPI's router, a one-row prediction takes 1.37 times as long.
                 route = path
@@ -62,3 +70,7 @@ class Gateway:
             seconds = time.perf_counter() - started
             self._telemetry.answered(method, route, exchange.status, seconds, exchange.code)
         return None
+
+    async def _is_signed_in(self, request: Request) -> bool:
+        token = request.cookies.get(COOKIE)
+        return bool(token and await run_in_threadpool(is_signed_in, self._context.services, token))

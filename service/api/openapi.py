@@ -9,7 +9,7 @@ from pydantic.json_schema import models_json_schema
 
 from ridgeline.schemas.base import Problem
 from ridgeline.schemas.options import container_of
-from service.api.body.upload import CSV, FORM, JSON, MEDIA_TYPES
+from service.api.body.upload import FORM, JSON, MEDIA_TYPES
 from service.api.replies import PROBLEM
 from service.schemas.v2 import V2Error
 
@@ -29,7 +29,7 @@ _MEANINGS = {
     "429": "Busy. Retry after `Retry-After` seconds.",
     "503": "Storage, memory or time ran out. Retry after `Retry-After` seconds.",
 }
-_CSV_EXAMPLE = "area,age,price\n50,31,151\n62,12,204\n71,45,183\n80,8,262\n88,22,259\n95,50,247\n"
+_FORM_FIELDS = "Any option of the query string may also be a field beside `file`."
 
 
 class Takes:
@@ -59,12 +59,13 @@ class Takes:
                 for name, schema in fields.items()
             ]
             part = BINARY | {
-                "description": "The table: CSV, Parquet, Arrow or xlsx, gzipped or not."
+                "description": "The table: CSV, Parquet, Arrow or xlsx, gzipped or not. Give the "
+                "options, such as `target` or `model_id`, under Parameters."
             }
-            form = {"file": part} | {name: _no_default(schema) for name, schema in fields.items()}
+            # Options stay in the query string: /docs would fill in and send every field of a form.
+            form = {"type": "object", "properties": {"file": part}, "required": ["file"]}
+            content[FORM] = {"schema": form | {"description": _FORM_FIELDS}}
             content |= {media_type: {"schema": BINARY} for media_type in MEDIA_TYPES}
-            content[CSV] = {"schema": {"type": "string"}, "example": _CSV_EXAMPLE}
-            content[FORM] = {"schema": {"type": "object", "properties": form, "required": ["file"]}}
         return {"requestBody": {"required": True, "content": content}, "parameters": parameters}
 
 
@@ -146,6 +147,8 @@ def _as_text(schema: Json, annotation: Any) -> Json:
     if container_of(annotation) is dict:
         return {"type": "string", "description": f"{schema['description']} As JSON text."}
     choices = [choice for choice in schema.get("anyOf", []) if choice != {"type": "null"}]
+    if len(choices) > 1 and all("enum" in choice for choice in choices):
+        choices = [{"type": "string", "enum": [word for each in choices for word in each["enum"]]}]
     rest = {key: value for key, value in schema.items() if key != "anyOf"}
     return rest | (choices[0] if len(choices) == 1 else {"anyOf": choices} if choices else {})
 

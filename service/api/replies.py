@@ -2,23 +2,26 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from urllib.request import parse_http_list
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import StreamingResponse
 from mimeparse import best_match
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
 
 from ridgeline.schemas.base import Problem
 from service.api.body.upload import JSON
+from service.api.browser import error_page, wants_page
 from service.api.exchange import exchange_of
 from service.api.problems import problem, problem_of
 from service.operations.outcome import Committed
-from service.report.pages import CONTENT_SECURITY_POLICY
+from service.operations.spool import Spool
 from service.schemas.v2 import V2Error
 from service.schemas.validation import explain
 
@@ -53,8 +56,14 @@ def respond(answer: Answer) -> Response:
     return Response(answer.body, answer.status, headers, answer.media_type)
 
 
-def html(page: str, status: int = 200) -> Response:
-    return Response(page, status, {"content-security-policy": CONTENT_SECURITY_POLICY}, "text/html")
+class SpooledResponse(StreamingResponse):
+    def __init__(self, spool: Spool, headers: dict[str, str], media_type: str) -> None:
+        super().__init__(spool.blocks(), 200, headers, media_type)
+        self._spool = spool
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with closing(self._spool):
+            await super().__call__(scope, receive, send)
 
 
 async def refuse(request: Request, error: BaseException) -> Response:
@@ -66,11 +75,9 @@ async def refuse(request: Request, error: BaseException) -> Response:
     if found.status in (429, 503):
         headers["retry-after"] = str(_RETRY_SECONDS)
     if found.status == 401:
-        # Basic makes a browser ask for the key, which it takes as the password.
-        is_page = "text/html" in request.headers.get("accept", "")
-        headers["www-authenticate"] = (
-            'Basic realm="Ridgeline: any name, and a key as the password"' if is_page else "Bearer"
-        )
+        headers["www-authenticate"] = "Bearer"
+    if wants_page(request):
+        return error_page(request, found, headers)
     if (path + "/").startswith("/v2/"):
         status = 400 if found.status == 422 else found.status
         return Response(

@@ -18,6 +18,8 @@ UNSEEN, ABSENT = -1, -2
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9]\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?", re.ASCII)
 _ACCENTS = re.compile("(?<=[a-z])[\u0300-\u036f]+|[\u200b-\u200d\ufeff]")
 _SPACING = re.compile(r"[\s_]+|(?<=[^\W\d])-(?=[^\W\d])")
+# What an ISO time can do without: zeros after its seconds, and midnight.
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d:\d\d)(?:\.0+)?", re.ASCII)
 _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 
 
@@ -90,4 +92,6 @@ def likeness(label: str) -> str | float:
     if len(label) <= 15 and _NUMBER.fullmatch(label):
         return float(label)
     folded = label.casefold()
+    if len(label) >= 19 and (moment := _MOMENT.fullmatch(folded)):
+        return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
     return "true" if folded in TRUE_WORDS else "false" if folded in FALSE_WORDS else folded

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from service.errors import InvalidError
 from service.formats import files
+from service.formats.excel.workbook import sheet_names
 from service.formats.hints import Hints
 from service.formats.json import body as json_body
 from service.table import Table
@@ -37,6 +38,9 @@ class Payload:
         for part in [self.file[0]] if self.file else self.fields.values():
             digest.update(memoryview(part))
         return digest.hexdigest()
+
+    def sheets(self, hints: Hints) -> list[str]:
+        return sheet_names(self.file[0], hints) if self.file and self.file[1] == "xlsx" else []
 
     def table(
         self, hints: Hints, target: str | None = None, features: Sequence[str] | None = None

@@ -8,12 +8,11 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-import msgspec
 from sqlalchemy import Connection
 
 from ridgeline.schemas.base import Problem
 from service.api.body.submission import perform_upload
-from service.api.body.upload import ClaimedBuffer, Upload
+from service.api.body.upload import Upload
 from service.api.problems import problem, problem_of
 from service.errors import StoppedError, UnavailableError
 from service.operations import datasets
@@ -21,7 +20,7 @@ from service.operations.outcome import Committed, commit
 from service.operations.services import Services
 from service.runtime.capacity import Ticket
 from service.runtime.work import Work
-from service.storage import blobs, jobs, receipts
+from service.storage import blobs, jobs, receipts, uploads
 from service.storage.jobs import Lease
 
 MAX_ATTEMPTS = 5
@@ -127,10 +126,7 @@ class JobRunner:
                     "cancelled", "The job was cancelled, or has passed to another worker."
                 )
 
-        upload, body = msgspec.json.decode(lease.request, type=Upload), ClaimedBuffer()
-        for piece in blobs.pieces(self._database, lease.id):
-            body.write(piece)
-        upload.body = body.getvalue()
+        upload = Upload.stored(lease.request, blobs.pieces(self._database, lease.id))
         commit(self._services, perform_upload(self._services, lease.operation, upload), record)
 
     def _fail(self, lease: Lease, error: Problem) -> None:
@@ -146,6 +142,7 @@ class JobRunner:
             with self._database.writing() as connection:
                 jobs.expire(connection, retention)
                 receipts.expire(connection, retention)
+                uploads.expire(connection, retention)
             datasets.sweep(self._services)
 
 

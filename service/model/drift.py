@@ -16,7 +16,9 @@ from scipy.special import rel_entr
 
 from service.arrays import Floats
 from service.columns.values import Values
+from service.limits import LARGEST_NUMBER
 from service.model.effects import effects_of, term_spreads
+from service.model.flags import far_limits
 from service.model.model import Model, Profile
 from service.model.prediction import Predictor, PredictSpec
 from service.model.profile import count_levels, count_numbers, estimated_profile, level_bins
@@ -26,6 +28,8 @@ Change = Literal["values", "levels", "gaps", "unseen_levels"]
 _FALSE_ALARMS = 0.04
 # However many rows prove it, a smaller change in a share, or in a mean over its spread, is no news.
 _LEAST_CHANGE, _LEAST_MEAN_SHIFT = 0.05, 0.2
+# A few rows far outside the training range already do harm.
+_LEAST_FAR_OUT = 0.005
 # More rows than this add nothing to a comparison with the few that a profile counts.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 10_000, 1 << 21
 _EXPLAINED_ROWS = 2_000
@@ -68,6 +72,7 @@ class _Test(NamedTuple):
     after: Floats
     # The log of the number of sets that these were picked from.
     choice: float
+    least: float = _LEAST_CHANGE
 
 
 def drift_of(predictor: Predictor, sample: Values) -> list[Drift]:
@@ -76,7 +81,9 @@ def drift_of(predictor: Predictor, sample: Values) -> list[Drift]:
     profile, columns = model.profile or estimated_profile(model), model.columns
     # Each column has up to four kinds of test.
     bar = log(4 * len(columns.names) / _FALSE_ALARMS)
-    verdicts = _judged(*_number_tests(profile, sample), n_rows, bar) if columns.numbers else []
+    verdicts = (
+        _judged(*_number_tests(model, profile, sample), n_rows, bar) if columns.numbers else []
+    )
     if model.profile is None:
         for at in _moved_means(model, sample, bar):
             verdicts[at] = verdicts[at][0], verdicts[at][1] or "values"
@@ -95,7 +102,7 @@ def drift_of(predictor: Predictor, sample: Values) -> list[Drift]:
     return sorted(found, key=lambda each: (each.change is None, -each.shift, -each.score))
 
 
-def _number_tests(profile: Profile, sample: Values) -> tuple[list[_Test], Floats]:
+def _number_tests(model: Model, profile: Profile, sample: Values) -> tuple[list[_Test], Floats]:
     n_columns = sample.matrix.shape[1]
     before = profile.numbers.reshape(n_columns, -1).astype(float)
     after = count_numbers(sample.matrix, profile.edges.reshape(n_columns, -1)).astype(float)
@@ -107,9 +114,14 @@ def _number_tests(profile: Profile, sample: Values) -> tuple[list[_Test], Floats
         return np.asarray(totals[:, stop] - totals[:, start])
 
     values = runs(before), runs(after)
+    lowest, highest = far_limits(model)
+    far_out = ((sample.matrix < lowest) | (sample.matrix > highest)).sum(axis=0, dtype=float)[
+        :, None
+    ]
     return [
         _Test("gaps", before[:, -1:], after[:, -1:], 0.0),
         _Test("values", *values, log(values[0].shape[1])),
+        _Test("values", 0 * far_out, far_out, 0.0, _LEAST_FAR_OUT),
     ], before.sum(axis=1)
 
 
@@ -145,7 +157,7 @@ def _judged(
         pooled = (test.before + test.after) / (n_before + n_after)
         evidence = n_before * _divergence(before, pooled) + n_after * _divergence(after, pooled)
         sizes = np.abs(after - before) * is_known
-        changes[((evidence > bar + test.choice) & (sizes >= _LEAST_CHANGE)).any(1)] = test.change
+        changes[((evidence > bar + test.choice) & (sizes >= test.least)).any(1)] = test.change
         scores = np.maximum(scores, sizes.max(axis=1))
     return list(zip(scores.tolist(), changes.tolist(), strict=True))
 
@@ -173,8 +185,9 @@ def _shifts(predictor: Predictor, profile: Profile, sample: Values) -> dict[str,
     model, names = predictor.model, predictor.model.feature_names
     n_rows = min(_EXPLAINED_ROWS, max(100, 2 * _SAMPLE_CELLS // max(model.encoder.n_terms, 1)))
     explained = sample.take(np.arange(min(n_rows, len(sample.matrix))))
-    contributions = predictor.apply(explained, PredictSpec(explain=True)).contributions
+    contributions = predictor.apply(explained, PredictSpec(explain=True, linked=True)).contributions
     assert contributions is not None
+    contributions = np.nan_to_num(contributions).clip(-LARGEST_NUMBER, LARGEST_NUMBER)
     centres, spreads = dict.fromkeys(names, 0.0), dict.fromkeys(names, 0.0)
     for effect in effects_of(model):
         for name in effect.columns:

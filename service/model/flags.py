@@ -53,11 +53,15 @@ class Flags:
         )
 
 
+def far_limits(model: Model) -> tuple[Floats, Floats]:
+    """A number is well outside if it is further from the training range than the range is wide."""
+    margin = np.where(model.high > model.low, model.high - model.low, np.abs(model.high))
+    return model.low - margin, model.high + margin
+
+
 class Flagger:
     def __init__(self, model: Model) -> None:
-        # "Well outside" is further from the training range than the range is wide.
-        margin = np.where(model.high > model.low, model.high - model.low, np.abs(model.high))
-        self._lowest, self._highest = model.low - margin, model.high + margin
+        self._lowest, self._highest = far_limits(model)
         self._names = [*model.columns.numbers, *model.columns.categories]
         self._model = model
         for each in model.encoder.offsets:  # Nothing was learned from its range.

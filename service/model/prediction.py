@@ -35,6 +35,7 @@ class PredictSpec:
     explain: bool = False
     strict: bool = False
     conventions: Conventions = field(default_factory=Conventions)
+    # Gives the linear predictor too, and so need not refuse a mean that overflows.
     linked: bool = False
 
 
@@ -111,7 +112,8 @@ class Predictor:
             self._flagger.add_broken(found.flags, found.broken, first_row)
         if spec.strict and found.flags.first:
             raise found.flags.refusal()
-        if np.count_nonzero(is_finite := np.isfinite(found.values)) < len(is_finite):
+        is_finite = np.isfinite(found.values)
+        if np.count_nonzero(is_finite) < n_rows and not spec.linked:
             row = first_row + int(is_finite.argmin())
             raise InvalidError(
                 "number_out_of_range",

@@ -15,9 +15,9 @@ from service.regression.data.training_data import TrainingData
 from service.regression.learning_curve import learning_curves
 from service.regression.resampling import IN_MEMORY, Sweep, choose_sweeps
 from service.regression.spec import Candidate, FitSpec
-from service.report import diagnostics
 from service.runtime.work import stage
 from service.table import Source
+from service.views import diagnostics
 
 # Resampling would mix past and future, so the latest rows are held out unless others are.
 _FORWARD_HOLDOUT = 0.25

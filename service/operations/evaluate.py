@@ -42,7 +42,7 @@ def evaluate(services: Services, options: EvaluateOptions, payload: Payload) -> 
         )
     rows = _new_rows(services, options, payload, models)
     found = evaluation.evaluate(loaded.predictor, rows, rival.predictor if rival else None)
-    if rival and found.comparison is None:
+    if rival and not found.n_scored:
         raise InvalidError(
             "missing_value", "No row has a target, so there is nothing to compare the models on."
         )

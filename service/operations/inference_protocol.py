@@ -32,11 +32,11 @@ class Inferred(NamedTuple):
 def metadata(services: Services, loaded: LoadedModel) -> v2.V2Model:
     label, columns = loaded.label, loaded.predictor.model.columns
     with services.database.reading() as connection:
-        versions = models.page(connection, label.name, 1000, 0)[0] if label.name else []
+        versions = models.entries(connection, label.name, 1000) if label.name else []
     datatypes = {"number": "FP64", "boolean": "BOOL"}
     return v2.V2Model(
         name=label.name or label.model_id,
-        versions=[str(entry[0].version) for entry in reversed(versions)],
+        versions=[str(entry.label.version) for entry in reversed(versions)],
         platform="ridgeline",
         inputs=[
             v2.V2Tensor(

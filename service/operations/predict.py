@@ -53,7 +53,9 @@ def predict(
     options: PredictOptions,
     payload: Payload,
     form: ReplyFormat,
+    headings: Sequence[str] | None = None,
 ) -> Scored:
+    """`headings` are for the kept columns, in place of their own names."""
     predictor, spec = loaded.predictor, spec_of(options)
     model, batches = predictor.model, _batches(services, loaded, options, payload)
     width = 4 + len(options.keep) + len(model.feature_names) * options.explain
@@ -66,7 +68,7 @@ def predict(
         except RidgelineError as error:
             table.origin.place(error)
             raise
-        kept = _kept(table, options.keep) if options.keep else {}
+        kept = _kept(table, options.keep, headings or options.keep) if options.keep else {}
         columns = scores.score_columns(found, model.feature_names, model.explained_baseline)
         return table, found.flags, scores.encode(form, columns, found.flags.by_row, kept)
 
@@ -130,9 +132,9 @@ def _batches(
     return partial(source.batches, needed)
 
 
-def _kept(table: Table, keep: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+def _kept(table: Table, keep: Sequence[str], headings: Sequence[str]) -> dict[str, pa.ChunkedArray]:
     names = find_columns(keep, table.names)
-    return {given: table.kept[name] for given, name in zip(keep, names, strict=True)}
+    return {heading: table.kept[name] for heading, name in zip(headings, names, strict=True)}
 
 
 def _heading(loaded: LoadedModel, options: PredictOptions, scored: Scored) -> dict[str, Any]:

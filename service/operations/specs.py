@@ -96,11 +96,15 @@ def search_of(
     )
 
 
-def _spec(options: wire.ModelOptions, target: str) -> FitSpec:
+def conventions_of(options: wire.ModelOptions) -> Conventions:
     words = (
         word.strip().lower() if isinstance(word, str) else label_of(word)
         for word in options.missing_values
     )
+    return Conventions(frozenset(words), options.decimal, options.date_order)
+
+
+def _spec(options: wire.ModelOptions, target: str) -> FitSpec:
     pairs = options.interactions
     return FitSpec(
         target=target,
@@ -117,8 +121,9 @@ def _spec(options: wire.ModelOptions, target: str) -> FitSpec:
         references={name: _label(level) for name, level in options.references.items()},
         features=options.features,
         exclude=options.exclude,
+        exclude_rows=options.exclude_rows,
         categorical=options.categorical,
-        conventions=Conventions(frozenset(words), options.decimal, options.date_order),
+        conventions=conventions_of(options),
         weights=None if options.weights is None else np.array(options.weights, dtype=np.float64),
         weight_column=options.weight_column,
         truth_column=options.truth_column

@@ -36,6 +36,7 @@ class FitSpec:
     references: Mapping[str, str] = field(default_factory=dict)
     features: Sequence[str] | None = None
     exclude: Sequence[str] = ()
+    exclude_rows: Sequence[int] = ()
     categorical: Sequence[str] = ()
     conventions: Conventions = field(default_factory=Conventions)
     weights: Floats | None = None

@@ -1,9 +1,13 @@
 """JSON bodies: a route's options with the table beside them. They document; formats/ reads."""
 
+import json
+from pathlib import Path
+
 from pydantic import ConfigDict
 
 from ridgeline.schemas import options
 from ridgeline.schemas.base import ColumnNames, Input
+from ridgeline.schemas.models import ModelExport
 
 Cell = float | str | bool | None
 
@@ -78,3 +82,9 @@ class DatasetRequest(options.DatasetOptions, TrainingRows):
     """A table to store, or the `uri` of Parquet files to register."""
 
     model_config = _example(data=_HOMES)
+
+
+class ImportRequest(ModelExport):
+    """What GET /models/{model_id}/export gave. The example is a line through three points."""
+
+    model_config = _example(**json.loads(Path(__file__).with_name("line.json").read_text()))

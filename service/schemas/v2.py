@@ -42,7 +42,12 @@ class V2Request(_Lenient):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
-                {"inputs": [{"name": "X", "shape": [1, 2], "datatype": "FP64", "data": [100, 10]}]}
+                {
+                    "inputs": [
+                        {"name": name, "shape": [1], "datatype": "FP64", "data": [value]}
+                        for name, value in (("area", 100), ("age", 10))
+                    ]
+                }
             ]
         }
     )

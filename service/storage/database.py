@@ -185,3 +185,9 @@ def _translated() -> Iterator[None]:
             "storage_unavailable",
             "The database does not answer, or its disk is full. Try again shortly.",
         ) from error
+    except exc.DatabaseError as error:
+        if type(error) is not exc.DatabaseError:
+            raise
+        raise UnavailableError(
+            "storage_unavailable", "The database's file is damaged. Restore it from a backup."
+        ) from error

@@ -1,10 +1,13 @@
 """Stored models, their names, versions and aliases."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 from uuid import uuid4
 
-from sqlalchemy import Connection, Select, delete, func, insert, select
+from sqlalchemy import ColumnElement, Connection, Select, delete, func, insert, select
 
 from service.errors import ConflictError, NotFoundError, listed, shown
 from service.storage.database import now, upsert
@@ -20,6 +23,12 @@ class Label:
     name: str | None
     version: int | None
     created_at: float
+
+
+class Entry(NamedTuple):
+    label: Label
+    summary: bytes
+    aliases: list[str]
 
 
 def add(connection: Connection, name: str | None, summary: bytes, document: bytes) -> Label:
@@ -60,34 +69,32 @@ def document(connection: Connection, model_id: str) -> bytes:
     return bytes(found)
 
 
-def page(
-    connection: Connection, name: str | None, limit: int, offset: int
-) -> tuple[list[tuple[Label, bytes, list[str]]], int]:
-    """Newest first, each with its summary and aliases; and how many there are in all."""
-    chosen = [] if name is None else [models.c.name == name]
-    query = select(*_LABEL, models.c.summary).where(*chosen).limit(limit).offset(offset)
-    rows = connection.execute(
-        query.order_by(models.c.created_at.desc(), models.c.version.desc(), models.c.id)
-    ).all()
-    pointing = connection.execute(
-        select(aliases.c.model_id, aliases.c.alias).where(
-            aliases.c.model_id.in_([row.id for row in rows])
-        )
-    ).all()
-    entries = [
-        (
-            Label(*row[:-1]),
-            row.summary,
-            sorted(alias for owner, alias in pointing if owner == row.id),
-        )
-        for row in rows
+def entries(
+    connection: Connection, name: str | None = None, limit: int | None = None, offset: int = 0
+) -> list[Entry]:
+    """Newest first."""
+    query = select(*_LABEL, models.c.summary).where(*_named(name)).limit(limit).offset(offset)
+    newest = query.order_by(models.c.created_at.desc(), models.c.version.desc(), models.c.id)
+    pointing = defaultdict(list)
+    for model_id, alias in connection.execute(select(aliases.c.model_id, aliases.c.alias)):
+        pointing[model_id].append(alias)
+    return [
+        Entry(Label(*row[:-1]), row.summary, sorted(pointing[row.id]))
+        for row in connection.execute(newest)
     ]
-    return entries, connection.execute(
-        select(func.count()).select_from(models).where(*chosen)
-    ).scalar_one()
 
 
-def remove(connection: Connection, reference: str) -> None:
+def count(connection: Connection, name: str | None) -> int:
+    query = select(func.count()).select_from(models).where(*_named(name))
+    return connection.execute(query).scalar_one()
+
+
+def aliases_of(connection: Connection, name: str) -> dict[str, int]:
+    query = select(aliases.c.alias, models.c.version).join(models).where(aliases.c.name == name)
+    return {row.alias: row.version for row in connection.execute(query)}
+
+
+def remove(connection: Connection, reference: str, with_aliases: Sequence[str]) -> None:
     label = resolve(connection, reference, lock=True)
     model_id, versions = label.model_id, select(func.count()).where(models.c.name == reference)
     # Or a retry would delete a second version.
@@ -97,9 +104,10 @@ def remove(connection: Connection, reference: str) -> None:
             f"{shown(reference)} has several versions. Name one, as in "
             f"{reference}:{label.version}.",
         )
-    if pointing := connection.scalars(
-        select(aliases.c.alias).where(aliases.c.model_id == model_id)
-    ).all():
+    own = aliases.c.model_id == model_id
+    if with_aliases:
+        connection.execute(delete(aliases).where(own, aliases.c.alias.in_(with_aliases)))
+    if pointing := connection.scalars(select(aliases.c.alias).where(own)).all():
         raise ConflictError(
             "model_in_use",
             f"The alias {listed(pointing)} points at this version. Move or delete it first.",
@@ -123,6 +131,10 @@ def remove_alias(connection: Connection, name: str, alias: str) -> None:
         delete(aliases).where(aliases.c.name == name, aliases.c.alias == alias)
     ).rowcount:
         raise _not_found(f"{name}@{alias}")
+
+
+def _named(name: str | None) -> list[ColumnElement[bool]]:
+    return [] if name is None else [models.c.name == name]
 
 
 def _query(reference: str) -> Select[str, str | None, int | None, float] | None:

@@ -87,3 +87,19 @@ blobs = Table(
     Column("position", Integer, primary_key=True),
     Column("data", LargeBinary, nullable=False),
 )
+
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("created_at", Double, nullable=False),
+    Column("sha256", String, nullable=False, index=True),
+    Column("request", LargeBinary, nullable=False),
+)
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("digest", String, primary_key=True),
+    Column("expires_at", Double, nullable=False),
+)

@@ -70,11 +70,7 @@ def test_keys_and_logs(servers):
     problem(api.send_table("/fit", headers=narrow, **LINE), 403)
     api.refused("/predict", status=403, model_id="m", dataset_id="any", headers=narrow)
 
-    assert (
-        api.get("/", headers={"accept": "text/html"})
-        .headers["www-authenticate"]
-        .startswith("Basic")
-    )
+    assert "Sign in" in api.get("/", headers={"accept": "text/html"}).text
     assert api.get("/", auth=("anyone", "first-key")).is_success
     problem(
         api.post(

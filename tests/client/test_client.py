@@ -1,5 +1,6 @@
 """The Python client, against a server and with none."""
 
+import copy
 import pickle
 import sys
 import threading
@@ -178,3 +179,22 @@ def test_with_no_url_it_works_beside_a_server_on_its_folder(server, client, mode
         ]
     assert client.model("local").coefficients == own.coefficients
     assert own.coefficients == pytest.approx(model.coefficients, rel=1e-9)
+
+
+def test_values_reach_the_service_and_come_back_unchanged(client, model):
+    days = pd.date_range("2024-01-01", periods=20).to_numpy("datetime64[ns]")
+    assert client.fit({"t": days, "y": np.arange(20)}, "y").columns["t"].type == "date"
+    frame = pd.read_csv(HOMES)[:2].assign(id=pd.array([2**60 + 1, None], "Int64"))
+    pd.testing.assert_series_equal(model.predict(frame, keep=["id"]).id, frame.id)
+    wide = pl.from_pandas(frame).cast({"area": pl.Int128})
+    assert model.predict(wide).to_list() == model.predict(frame).tolist()
+    with pytest.raises(ridgeline.RidgelineError, match="features"):
+        client.fit(frame, "price", features=[])
+
+
+def test_a_pickled_model_keeps_its_figures_and_not_its_key(server):
+    with ridgeline.Client(server.url, "a-secret") as client:
+        model = client.fit(HOMES, "price")
+        assert copy.deepcopy(model).predict(HOMES) == model.predict(HOMES)
+    assert b"a-secret" not in pickle.dumps(model)
+    assert pickle.loads(pickle.dumps(model)).coefficients == model.coefficients

@@ -105,3 +105,12 @@ def test_help_lists_every_option_and_loads_nothing_slow():
     }
     assert set(FitOptions.model_fields) - listed == {"dataset_id"}
     assert {"numpy", "numba", "httpx", "fastapi", "rich"}.isdisjoint(done.stderr.split())
+
+
+def test_odd_arguments_and_a_damaged_folder_get_a_message(run, monkeypatch, tmp_path):
+    assert "ASCII" in run("models", "--key", "clé", fails=True)
+    assert "No such file" in run("predict", "m", "~nobody-here/x.csv", fails=True)
+    (tmp_path / "ridgeline.db").write_text("not a database" * 100)
+    monkeypatch.delenv("RIDGELINE_URL")
+    monkeypatch.setenv("RIDGELINE_DATA_DIR", str(tmp_path))
+    assert "damaged" in run("models", fails=True)

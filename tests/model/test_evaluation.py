@@ -245,3 +245,33 @@ def test_a_row_of_totals_is_refused(api, model):
     new = homes(50, 4)
     new.loc[50] = new.sum(numeric_only=True).to_dict() | {"city": "Total"}
     assert api.refused("/evaluate", csv(new), model_id=model["model_id"])["code"] == "totals_row"
+
+
+def test_a_rescaled_column_of_mostly_zeros_is_named(api):
+    def table(seed, scale):
+        x, noise, chance = np.random.default_rng(seed).random((3, 1500))
+        porch = x * (chance < 0.04)
+        return {"porch": (scale * porch).tolist(), "x": x.tolist(), "y": (porch + noise).tolist()}
+
+    model = api.fit(data=table(0, 1), target="y")
+    found = api.ask("/evaluate", model_id=model["model_id"], data=table(1, 144))
+    assert [name for name, each in found["drift"].items() if each["drifted"]] == ["porch"]
+    one_cell = table(1, 1)
+    one_cell["porch"][7] = 5000
+    (worse,) = api.ask("/evaluate", model_id=model["model_id"], data=one_cell)["findings"]
+    assert (worse["code"], worse["columns"]) == ("worse_than_expected", ["porch"])
+
+
+@pytest.mark.parametrize("scale", [200, 365, 1000, 1e130])
+def test_errors_that_overflow_still_name_the_column(api, scale):
+    x = np.random.default_rng(0).random(300)
+    data = {"x": x.tolist(), "y": np.round(np.exp(1 + x)).tolist()}
+    ids = [
+        api.fit(data=data, target="y", family=each)["model_id"] for each in ("poisson", "gaussian")
+    ]
+    for own, other in (ids, ids[::-1]):
+        later = data | {"x": (scale * x).tolist()}
+        found = api.ask("/evaluate", model_id=own, compare_to=other, data=later)
+        assert found["drift"]["x"]["drifted"]
+        assert found["findings"][0]["code"] == "worse_than_expected"
+        assert found["findings"][0]["columns"] == ["x"]

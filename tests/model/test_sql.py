@@ -12,6 +12,7 @@ import pytest
 import sqlglot
 from numpy.testing import assert_allclose
 
+from tests.oracles import PARQUET
 from tests.server import problem
 
 TYPES = {"f": "DOUBLE PRECISION", "i": "INTEGER", "b": "BOOLEAN", "M": "TIMESTAMP"}
@@ -212,6 +213,8 @@ def dated(api):
         ],
         ["03/04/2021", "13.04.2021", "2021-03", "NA"],
         [20210304, 20211231, 20220101, 20200229],
+        [20210304, 20211231, np.nan, 20200229],
+        ["10:30:00", "00:00:01.5", "?", "None"],
     ],
 )
 def test_cells_stored_as_text_are_read_alike(api, database, dated, days):
@@ -221,13 +224,44 @@ def test_cells_stored_as_text_are_read_alike(api, database, dated, days):
     assert_agrees(api, database, dated, frame)
 
 
-@pytest.mark.parametrize("cell", [{"x": "$5"}, {"day": "3/4/21"}, {"ok": "perhaps"}])
+@pytest.mark.parametrize(
+    "cell", [{"x": "$5"}, {"day": "3/4/21"}, {"day": "2024-01-01 10:00 PM"}, {"ok": "perhaps"}]
+)
 def test_a_cell_that_cannot_be_read_fails_the_query(api, database, dated, cell):
     frame = pd.DataFrame([{"day": "2021-03-04", "x": "5", "ok": "no"} | cell])
     with pytest.raises(
         (duckdb.Error, sqlite3.Error, psycopg.Error), match=re.escape(*cell.values())
     ):
         database.run(exported(api, dated, database.dialect).text, frame)
+
+
+@pytest.mark.parametrize(
+    ("levels", "kind"),
+    [
+        ([1.5, 2.25, 3, 10, -999], "NUMERIC(6, 2)"),
+        ([1e-5, 0.1, 1e20, -999], "DOUBLE PRECISION"),
+        ([True, False], "BOOLEAN"),
+        (pd.to_datetime(["2024-01-01 00:00", "2024-01-01 10:30"]), "TIMESTAMP"),
+        (["a\u3000", "b"], "TEXT"),
+    ],
+)
+def test_a_level_is_found_in_a_column_of_its_own_type(api, database, monkeypatch, levels, kind):
+    frame = pd.DataFrame({"c": list(levels) * 3, "y": list(range(len(levels))) * 3})
+    options = {"media_type": PARQUET, "missing_values": -999, "categorical": "c"}
+    model = api.fit(frame.to_parquet(), target="y", **options)
+    monkeypatch.setitem(TYPES, frame.c.dtype.kind, kind)
+    found = database.run(exported(api, model, database.dialect).text, frame)
+    assert_allclose(found, frame.y, atol=1e-9)
+    assert_allclose(api.predict(model, frame.to_csv())["predictions"], frame.y, atol=1e-9)
+
+
+def test_text_in_thousands_is_not_read_as_decimals(api, database):
+    model = api.fit("x;y\n1.000;1\n2.500;2\n13.000;4\n", target="y", decimal=",")
+    sql = exported(api, model, database.dialect).text
+    expected = api.predict(model, X=[[2.125]])["predictions"]
+    assert_allclose(database.run(sql, pd.DataFrame({"x": [2.125]})), expected)
+    with pytest.raises((duckdb.Error, sqlite3.Error, psycopg.Error), match=r"2\.500"):
+        database.run(sql, pd.DataFrame({"x": ["2.500"]}))
 
 
 def test_a_row_that_predict_refuses_gets_null(api, database):

@@ -141,7 +141,7 @@ def test_dates_give_a_trend_a_weekday_and_a_season(api):
     assert (
         np.abs(predict(api, model, pd.DataFrame({"day": days[1100:]})) - truth[1100:]).max() < 0.6
     )
-    assert "day, by weekday" in api.get(f"/models/{model['model_id']}/report").text
+    assert "day, by day of the week" in api.get(f"/models/{model['model_id']}/report").text
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])

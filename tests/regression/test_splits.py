@@ -66,3 +66,10 @@ def test_a_group_is_in_one_fold_and_folds_are_balanced(seed):
     folds = folds_of(noise(400, seed) | {"g": groups}, 5, group_column="g", seed=seed)
     assert len(set(zip(groups, folds, strict=True))) == len(set(groups))
     assert np.ptp(np.bincount(folds)) <= np.bincount(groups.astype(int)).max()
+
+
+def test_excluded_rows_are_as_good_as_absent(api):
+    X, y = problem(40, 3)
+    rest = api.fit(X=X[2:], y=y[2:])["coefficients"]
+    assert api.fit(X=X, y=y, exclude_rows=[1, 0])["coefficients"] == pytest.approx(rest, 1e-10)
+    assert "the last row is 39" in api.refused("/fit", X=X, y=y, exclude_rows=[40])["detail"]

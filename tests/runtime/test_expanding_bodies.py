@@ -133,10 +133,11 @@ def test_other_json_that_expands(limited, route):
     assert_bounded(limited, route, sent(*expanding.table("json of nothing")))
 
 
-@pytest.mark.parametrize("route", ["/", "/columns"])
-def test_a_file_that_expands_on_the_page(limited, route):
-    options = {"target": "y"} if route == "/" else {}
-    assert_bounded(limited, route, sent(*expanding.table("form"), **options))
+@pytest.mark.parametrize("route", ["uploads", "models/line/files/score", "models/line/files/check"])
+def test_a_file_that_expands_on_a_page(limited, route):
+    request = sent(*expanding.table("form")) | {"follow_redirects": True}
+    with within_limits(limited, DEADLINE):
+        assert limited.api.post(f"/ui/{route}", **request).status_code in (200, 413, 503)
 
 
 def test_a_job_is_held_to_the_same_limits(limited):

@@ -1,5 +1,7 @@
 """The options of each route that takes a table, whichever way the table travels."""
 
+import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import Field, model_validator
@@ -15,6 +17,12 @@ Degrees = Annotated[list[Degree], Field(min_length=1, max_length=MAX_DEGREE + 1)
 Share = Annotated[float, Field(gt=0, lt=1)]
 Word = Annotated[str, Field(max_length=200)]
 Pair = Annotated[list[ColumnName], Field(min_length=2, max_length=2)]
+
+# These choose a linear model's terms or penalty.
+LINEAR_OPTIONS = (
+    "degree", "degrees", "feature_maps", "alpha", "alphas", "l1_ratios", "penalty_factors",
+    "references", "interactions", "standardize", "fit_intercept",
+)  # fmt: skip
 
 
 class PolynomialMap(Input):
@@ -104,6 +112,8 @@ class ModelOptions(TableOptions):
     """The columns to use. By default, every column with no other role."""
     exclude: ColumnNames = []
     """Columns to leave out."""
+    exclude_rows: list[Annotated[int, Field(ge=0, lt=2**62)]] = Field([], max_length=100_000)
+    """Rows to leave out, counted from 0, such as those that `influential_rows` names."""
     categorical: ColumnNames = []
     """Columns to read as categories, even if they look like numbers."""
     missing_values: list[Word | float] = Field([], max_length=100)
@@ -193,23 +203,14 @@ class ModelOptions(TableOptions):
 
     @property
     def linear_options(self) -> list[str]:
-        """Those given that choose a linear model's terms or penalty."""
-        named = (
-            "degree",
-            "degrees",
-            "feature_maps",
-            "alpha",
-            "alphas",
-            "l1_ratios",
-            "penalty_factors",
-            "references",
-        )
-        changed = {
-            "interactions": bool(self.interactions),
-            "standardize": not self.standardize,
-            "fit_intercept": not self.fit_intercept,
-        }
-        return [*filter(self.given, named), *filter(changed.__getitem__, changed)]
+        """Those of LINEAR_OPTIONS that differ from their defaults."""
+        defaults = ModelOptions.model_fields
+        return [
+            name
+            for name in LINEAR_OPTIONS
+            if getattr(self, name, None) not in (None, [], {})
+            and (name not in defaults or getattr(self, name) != defaults[name].default)
+        ]
 
     @property
     def resolved_method(self) -> Method | Literal["linear", "auto"]:
@@ -393,3 +394,13 @@ def container_of(annotation: Any) -> type | None:
     if get_origin(annotation) in (list, dict):
         return get_origin(annotation)  # type: ignore[no-any-return]
     return next(filter(None, map(container_of, get_args(annotation))), None)
+
+
+def as_text(options: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """As a query string or a form carries them: a list repeats its key, and the rest is JSON."""
+    found = []
+    for name, value in options.items():
+        is_flat = isinstance(value, list) and not any(isinstance(v, list | dict) for v in value)
+        for each in value if is_flat else [value]:
+            found.append((name, each if isinstance(each, str) else json.dumps(each)))
+    return found

@@ -32,12 +32,13 @@ def once(
     act: Callable[[Recorder | None], Committed],
     status: int,
     body: BinaryIO | None = None,
+    key: str = "",
 ) -> Answer:
     """Run `act`, whose success has this status, unless the request's key was answered before.
 
-    `body` is a file that holds the body, if the upload does not.
+    `body` is a file that holds the body, if the upload does not. `key` replaces the header's.
     """
-    if not (key := header(request, b"idempotency-key")):
+    if not (key := key or header(request, b"idempotency-key")):
         return Answer.of(act(None), status)
     services, key = context_of(request).services, sha256(key.encode()).hexdigest()
     fingerprint = services.capacity.beside(

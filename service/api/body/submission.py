@@ -9,8 +9,9 @@ from service.api.body.query import Options, options_from_text, values_from_text
 from service.api.body.upload import Upload, unwrap_in_memory
 from service.formats.json import body as json_body
 from service.formats.payload import Payload
+from service.operations import jobs
 from service.operations.dispatch import OPERATIONS, perform
-from service.operations.outcome import Outcome
+from service.operations.outcome import Committed, Outcome, Recorder
 from service.operations.services import Services
 from service.schemas.bodies import Rows
 from service.schemas.validation import check_known, validate
@@ -59,6 +60,14 @@ def _options(
 def _naming_a_model(model: type[Any], reference: bytes) -> Any:
     """Most predictions have no other option, and repeat this one."""
     return _options(model, {"model_id": msgspec.Raw(reference)}, [])
+
+
+def submit_upload(
+    services: Services, name: str, upload: Upload, record: Recorder | None
+) -> Committed:
+    """Store a request as a job. Wrong options are refused now, not later."""
+    open_upload(upload, OPERATIONS[name].options, services.settings.max_body_bytes)
+    return jobs.submit(services, name, upload.without_body(), upload.body, record)
 
 
 def perform_upload(services: Services, name: str, upload: Upload) -> Outcome:

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from io import BytesIO
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -39,6 +39,18 @@ class Upload(msgspec.Struct):
     query: list[tuple[str, str]]
     body: bytes = b""
     file_name: str | None = None
+
+    @classmethod
+    def stored(cls, request: bytes, pieces: Iterable[bytes]) -> "Upload":
+        """From `without_body`, and the body."""
+        upload, body = msgspec.json.decode(request, type=cls), ClaimedBuffer()
+        for piece in pieces:
+            body.write(piece)
+        upload.body = body.getvalue()
+        return upload
+
+    def without_body(self) -> bytes:
+        return msgspec.json.encode(msgspec.structs.replace(self, body=b""))
 
     @property
     def media_type(self) -> str:

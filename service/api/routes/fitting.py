@@ -1,8 +1,8 @@
 """The routes that work on a whole table, now or as a job."""
 
+from functools import partial
 from typing import Any
 
-import msgspec
 from fastapi import APIRouter, Request, Response
 
 from ridgeline.schemas import results
@@ -12,13 +12,12 @@ from ridgeline.schemas.models import Model
 from ridgeline.schemas.resources import Accepted
 from service.api.body import intake
 from service.api.body.idempotency import key_reused, once
-from service.api.body.submission import open_upload, perform_upload
+from service.api.body.submission import perform_upload, submit_upload
 from service.api.body.upload import JSON
 from service.api.context import context_of
 from service.api.exchange import header
 from service.api.openapi import takes
 from service.api.replies import Answer, negotiate, prefers_async, respond
-from service.operations import jobs
 from service.operations.diagnose import chart
 from service.operations.dispatch import OPERATIONS
 from service.operations.outcome import Committed, Recorder, commit
@@ -45,13 +44,13 @@ def _documented(
 @router.post("/fit", response_model=Model, **_documented("fit", bodies.FitRequest, 201))
 async def fit(request: Request) -> Response:
     """Fit a model to a table and store it."""
-    return respond(await answer(request, "fit"))
+    return respond(await _answer(request, "fit"))
 
 
 @router.post("/cv", response_model=results.CvResult, **_documented("cv", bodies.CvRequest))
 async def cross_validate(request: Request) -> Response:
     """Compare methods and penalties by cross-validation, and store the best model."""
-    return respond(await answer(request, "cv"))
+    return respond(await _answer(request, "cv"))
 
 
 @router.post(
@@ -61,7 +60,7 @@ async def cross_validate(request: Request) -> Response:
 )
 async def learning_curve(request: Request) -> Response:
     """Would more rows help? Errors by training size, or a chart for `Accept: image/svg+xml`."""
-    return respond(await answer(request, "learning-curve", draws=True))
+    return respond(await _answer(request, "learning-curve", draws=True))
 
 
 @router.post(
@@ -71,7 +70,7 @@ async def learning_curve(request: Request) -> Response:
 )
 async def bias_variance(request: Request) -> Response:
     """Split the error into variance and the rest; a chart for `Accept: image/svg+xml`."""
-    return respond(await answer(request, "bias-variance", draws=True))
+    return respond(await _answer(request, "bias-variance", draws=True))
 
 
 @router.post(
@@ -81,10 +80,10 @@ async def bias_variance(request: Request) -> Response:
 )
 async def evaluate(request: Request) -> Response:
     """Is a model still good? Its errors on new rows, and how those rows have drifted."""
-    return respond(await answer(request, "evaluate"))
+    return respond(await _answer(request, "evaluate"))
 
 
-async def answer(request: Request, name: str, draws: bool = False) -> Answer:
+async def _answer(request: Request, name: str, draws: bool = False) -> Answer:
     context = context_of(request)
     services, upload = context.services, intake.upload_of(request)
     later = prefers_async(header(request, b"prefer"))
@@ -93,11 +92,7 @@ async def answer(request: Request, name: str, draws: bool = False) -> Answer:
     def now(record: Recorder | None) -> Committed:
         return commit(services, perform_upload(services, name, upload), record)
 
-    def as_job(record: Recorder | None) -> Committed:
-        # Wrong options are refused now, not later.
-        open_upload(upload, OPERATIONS[name].options, services.settings.max_body_bytes)
-        stored = msgspec.json.encode(msgspec.structs.replace(upload, body=b""))
-        return jobs.submit(services, name, stored, upload.body, record)
+    as_job = partial(submit_upload, services, name, upload)
 
     def act() -> Answer:
         found = once(request, name, upload, as_job if later else now, 201 if name == "fit" else 200)

@@ -12,15 +12,19 @@ from service.api.body import intake
 from service.api.body.idempotency import once
 from service.api.body.query import options_from_text
 from service.api.body.upload import JSON, unwrap_in_memory
+from service.api.browser import frame_of, html, wants_page
 from service.api.context import AppServices
 from service.api.openapi import takes
-from service.api.replies import html, respond
+from service.api.replies import respond
 from service.api.routes.parameters import (
     AliasName,
+    DeletedModel,
+    Download,
     ExportFormat,
     Limit,
     ModelReference,
     NameQuery,
+    NewName,
     Offset,
     OwnName,
     SqlDialect,
@@ -29,6 +33,7 @@ from service.api.routes.parameters import (
 from service.formats.json import body as json_body
 from service.operations import models
 from service.operations.outcome import Committed, Recorder, as_json, commit
+from service.schemas.bodies import ImportRequest
 from service.schemas.validation import check_known, validate
 
 router = APIRouter(prefix="/models", tags=["Models"])
@@ -42,8 +47,8 @@ def list_models(
     return models.page(services, name, limit, offset)
 
 
-@router.post("/import", status_code=201, response_model=Model, openapi_extra=takes(ModelExport))
-async def import_model(request: Request, services: AppServices, name: NameQuery = None) -> Response:
+@router.post("/import", status_code=201, response_model=Model, openapi_extra=takes(ImportRequest))
+async def import_model(request: Request, services: AppServices, name: NewName = None) -> Response:
     """Store an exported model under a new id; with `name`, as the next version of that name."""
     upload = intake.upload_of(request)
 
@@ -64,15 +69,19 @@ def read_model(model_id: ModelReference, services: AppServices) -> Response:
 
 
 @router.delete("/{model_id}", status_code=204)
-def delete_model(model_id: ModelReference, services: AppServices) -> None:
+def delete_model(model_id: DeletedModel, services: AppServices) -> None:
     """Delete one model. An aliased version is refused, and so is a bare name that has several."""
     models.delete(services, model_id)
 
 
 @router.get("/{model_id}/report", response_class=HTMLResponse)
-def model_report(model_id: ModelReference, services: AppServices) -> Response:
-    """A self-contained page of the model's findings and charts."""
-    return html(models.report(services, model_id))
+def model_report(
+    model_id: ModelReference, request: Request, services: AppServices, download: Download = False
+) -> Response:
+    """A self-contained page of the model's findings and charts. A browser also gets buttons."""
+    frame = frame_of(request) if wants_page(request) and not download else {}
+    headers = {"content-disposition": 'attachment; filename="report.html"'} if download else {}
+    return html(models.report(services, model_id, **frame), 200, headers)
 
 
 @router.get(

@@ -4,15 +4,13 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import closing
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
-from starlette.types import Receive, Scope, Send
 
 from ridgeline.schemas.options import PredictOptions
 from ridgeline.schemas.results import Prediction
+from ridgeline.wording import reference_of
 from service.api.access import limited_key
 from service.api.body import intake
 from service.api.body.submission import open_upload
@@ -20,12 +18,11 @@ from service.api.body.upload import ARROW, CSV, JSON, Upload
 from service.api.context import context_of
 from service.api.exchange import exchange_of, header
 from service.api.openapi import BINARY, takes
-from service.api.replies import negotiate
+from service.api.replies import SpooledResponse, negotiate
 from service.formats.payload import Payload
 from service.formats.scores import ReplyFormat
 from service.operations import predict as operation
 from service.operations.registry import LoadedModel
-from service.operations.spool import Spool
 from service.schemas.bodies import PredictRequest
 
 # Below this, predicting takes less time than handing the work to a thread would.
@@ -73,8 +70,7 @@ async def predict(request: Request) -> Response:
     else:
         loaded, scored = await intake.run(request, services.capacity.batches, act)
     context.telemetry.predicted(scored.n_rows, scored.flag_counts)
-    label = loaded.label
-    headers = {"ridgeline-model": f"{label.name}:{label.version}" if label.name else label.model_id}
+    headers = {"ridgeline-model": reference_of(loaded.label)}
     if counts := scored.flag_counts:
         headers["ridgeline-flags"] = ", ".join(f"{code}={count}" for code, count in counts.items())
     if (origin := scored.origin) is not None:
@@ -87,7 +83,7 @@ async def predict(request: Request) -> Response:
         return _WholeResponse(body, headers, media_type)
     if not scored.is_of_dataset:
         headers["content-length"] = str(scored.reply.length)
-    return _SpooledResponse(scored.reply, headers, media_type)
+    return SpooledResponse(scored.reply, headers, media_type)
 
 
 class _WholeResponse(Response):
@@ -101,16 +97,6 @@ class _WholeResponse(Response):
         ]
         for name, value in headers.items():
             self.raw_headers.append((name.encode(), value.encode()))
-
-
-class _SpooledResponse(StreamingResponse):
-    def __init__(self, spool: Spool, headers: dict[str, str], media_type: str) -> None:
-        super().__init__(spool.blocks(), 200, headers, media_type)
-        self._spool = spool
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with closing(self._spool):
-            await super().__call__(scope, receive, send)
 
 
 def is_small(upload: Upload) -> bool:

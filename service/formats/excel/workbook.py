@@ -2,6 +2,8 @@
 
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from typing import cast
@@ -41,17 +43,9 @@ class _Sheet:
 
 
 def read_excel(body: bytes, hints: Hints) -> Table:
-    try:
-        check_size(body, hints)
-        sheet, others = _choose(CalamineWorkbook.from_filelike(BytesIO(body)), hints)
+    with _reading():
+        sheet, others = _choose(_opened(body, hints), hints)
         unsaved = _unsaved_formulas(body, sheet.name)
-    except (
-        BadZipFile, CalamineError, zlib.error, NotImplementedError, RuntimeError, EOFError,
-        ValueError, OverflowError, LookupError, SyntaxError,
-    ):  # fmt: skip
-        raise UnreadableError(
-            "unreadable_file", "The workbook cannot be read: it is damaged, encrypted or not xlsx."
-        ) from None
     rows, header = sheet.rows, sheet.header
     names = [_text(cell) for cell in rows[header]]
     named = named_columns(names)
@@ -84,11 +78,36 @@ def read_excel(body: bytes, hints: Hints) -> Table:
     return table
 
 
+def sheet_names(body: bytes, hints: Hints) -> list[str]:
+    with _reading():
+        return _visible(_opened(body, hints))
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (
+        BadZipFile, CalamineError, zlib.error, NotImplementedError, RuntimeError, EOFError,
+        ValueError, OverflowError, LookupError, SyntaxError,
+    ):  # fmt: skip
+        raise UnreadableError(
+            "unreadable_file", "The workbook cannot be read: it is damaged, encrypted or not xlsx."
+        ) from None
+
+
+def _opened(body: bytes, hints: Hints) -> CalamineWorkbook:
+    check_size(body, hints)
+    return CalamineWorkbook.from_filelike(BytesIO(body))
+
+
+def _visible(book: CalamineWorkbook) -> list[str]:
+    return [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+
+
 def _choose(book: CalamineWorkbook, hints: Hints) -> tuple[_Sheet, list[str]]:
     """The sheet asked for, else the first that would do, else the longest; and its rivals."""
-    names = [
-        sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
-    ]
+    names = _visible(book)
     if hints.sheet is not None:
         if hints.sheet not in book.sheet_names:
             raise InvalidError(

@@ -4,23 +4,31 @@ A number or a date becomes a float, with null for a gap. A category becomes its 
 number, with one past the last for an unseen level. A cell that cannot be read fails the query.
 """
 
+import re
 from collections.abc import Collection
 from unicodedata import normalize
 
+from numpy import format_float_positional
 from sqlglot import exp
 
 from service.columns.cells import FALSE_WORDS, TRUE_WORDS, USUALLY_MISSING
 from service.columns.counts import sentinels
-from service.columns.levels import MISSING, LevelIndex
+from service.columns.levels import MISSING, LevelIndex, likeness
 from service.columns.reading import Reading
 from service.model.sql.expressions import Sql, case, less, number, over, switch, text, times, whole
 from service.model.sql.lookups import Lookups
 
-# Among numbers, any rarer word for a gap is an error, and so cannot go unnoticed.
-_COMMON_GAPS = frozenset(["", "na", "n/a", "nan", "null"])
-_SPACE = " \t\r\n\xa0"
+_SPACE = " \t\r\n\xa0\u2002\u2003\u2009\u202f\u3000"
+_DIGITS = "0123456789"
+_TYPE_OF = {"duckdb": "TYPEOF", "postgres": "PG_TYPEOF", "sqlite": "TYPEOF"}
 # For each pattern of LIKE: where the year, the month and the day start.
-_DATE_FORMS = {"____-__": (1, 6, None), "________": (1, 5, 7), "______": (1, 5, None)}
+_DATE_FORMS: dict[str, tuple[int, int, int | None]] = {"____-__": (1, 6, None)}
+_COMPACT_FORMS = {
+    "________.0": (1, 5, 7),
+    "______.0": (1, 5, None),
+    "________": (1, 5, 7),
+    "______": (1, 5, None),
+}
 _ORDERED_FORMS = {"dmy": (7, 4, 1), "mdy": (7, 1, 4)}
 
 
@@ -33,16 +41,31 @@ class Inputs:
         if reading.levels:
             return self._level(cell, reading.levels)
         word = exp.Lower(this=exp.Trim(this=_as_text(cell)))
-        gaps = _COMMON_GAPS | self._missing_words
-        known: list[tuple[Sql, Sql]] = [(text(gap), exp.Null()) for gap in sorted(gaps)]
         if reading.kind == "boolean":
-            for each in sorted((TRUE_WORDS | FALSE_WORDS) - gaps):
-                known.append((text(each), number(each in TRUE_WORDS)))
-            return switch(word, known, self._number(word.copy()))
-        value = self._days(cell, reading) if reading.kind == "date" else self._number(cell.copy())
-        for gap in sorted(set(sentinels(self._missing_words, reading.kind == "date"))):
-            value = exp.Nullif(this=value, expression=number(gap))
-        return switch(word, known, value)
+            words = sorted(TRUE_WORDS | FALSE_WORDS)
+            known = ((text(each), number(each in TRUE_WORDS)) for each in words)
+            value = switch(word.copy(), known, self._number(word.copy()))
+        else:
+            is_date = reading.kind == "date"
+            value = self._days(cell, reading) if is_date else self._amount(cell, reading)
+            for gap in sorted(set(sentinels(self._missing_words, is_date))):
+                value = exp.Nullif(this=value, expression=number(gap))
+        # One search, because DuckDB plans a long IN slowly and PostgreSQL compiles each WHEN.
+        gaps = text("|".join(["", *sorted(USUALLY_MISSING | self._missing_words), ""]))
+        place = exp.StrPosition(this=gaps, substr=_joined(text("|"), word, text("|")))
+        return case([(place.eq(0), value)])
+
+    def _amount(self, cell: Sql, reading: Reading) -> Sql:
+        if reading.decimal != "," or self._dialect not in _TYPE_OF:
+            return self._number(cell.copy())
+        # This model reads the text 2.500 as thousands, and the database would not.
+        kind = exp.Anonymous(this=_TYPE_OF[self._dialect], expressions=[cell.copy()])
+        is_text = exp.or_(
+            *(_like(exp.Lower(this=_as_text(kind)), each) for each in ("text", "%char%"))
+        )
+        is_twofold = exp.and_(is_text, _like(exp.Trim(this=_as_text(cell)), "%.___"))
+        refused = self._number(_joined(text("thousands or decimals: "), _as_text(cell)))
+        return case([(is_twofold, refused)], self._number(cell.copy()))
 
     def _number(self, cell: Sql) -> Sql:
         value = exp.cast(cell, exp.DataType.Type.DOUBLE)
@@ -59,17 +82,18 @@ class Inputs:
             forms = {
                 f"__{mark}__{mark}____": _ORDERED_FORMS[reading.date_order] for mark in "/.-"
             } | forms
+        compact = exp.Trim(this=written.copy(), expression=text(_DIGITS))
+        is_compact = exp.or_(compact.eq(text("")), compact.copy().eq(text(".")))
+        is_iso = exp.and_(_like(written, "____-__-__%"), _has_only(written, _DIGITS + "-:.+ TZ"))
+        is_time = exp.and_(_like(written, "__:__:__%"), _has_only(written, _DIGITS + ":."))
         iso = case(
             [
-                (_like(written, "____-__-__%"), written.copy()),
+                (is_iso, written.copy()),
+                (is_time, _joined(text("1970-01-01 "), written.copy())),
+                *((_like(written, form), _rearranged(written, *at)) for form, at in forms.items()),
                 *(
-                    (
-                        _like(
-                            written, pattern, only_digits="-" not in pattern and len(pattern) < 9
-                        ),
-                        _rearranged(written, *starts),
-                    )
-                    for pattern, starts in forms.items()
+                    (exp.and_(_like(written, form), is_compact), _rearranged(written, *at))
+                    for form, at in _COMPACT_FORMS.items()
                 ),
             ],
             # Left as it is, another spelling might be read with its day and month swapped.
@@ -83,7 +107,8 @@ class Inputs:
                 this=over(ticks, 86_400_000), expressions=[_sqlite_error("not a date: ", cell)]
             )
         # A time with no zone is in UTC, whatever the session's zone is.
-        has_zone = exp.or_(*(_like(written, f"____-__-__%:%{mark}%") for mark in "+-Z"))
+        marks = (_like(written, f"____-__-__%:%{mark}%") for mark in "+-Z")
+        has_zone = exp.and_(is_iso, exp.or_(*marks))
         moments = (exp.DataType.Type.TIMESTAMPTZ, exp.DataType.Type.TIMESTAMPNTZ)
         zoned, plain = (
             exp.cast(exp.TimeToUnix(this=exp.cast(value, kind)), exp.DataType.Type.DOUBLE)
@@ -104,7 +129,17 @@ class Inputs:
             for at, level in enumerate(levels)
             if not level.isascii() or codes[level.lower()] != at
         }
-        tries = [(label, exact), (exp.Lower(this=label.copy()), alike)]
+        typed = {each: at for at, level in enumerate(levels) for each in _typed_spellings(level)}
+        numbers = {
+            each: code
+            for each, code in (typed | alike).items()
+            if isinstance(likeness(each), float)
+        }
+        tries = [
+            (label, exact),
+            (exp.Lower(this=label.copy()), typed | alike),
+            (_without_last_zeros(label), numbers),
+        ]
         first, *others = (self._lookups.code(word, known) for word, known in tries if known)
         return exp.Coalesce(this=first, expressions=[*others, whole(len(levels))])
 
@@ -115,21 +150,45 @@ def _lower_spellings(levels: Collection[str]) -> set[str]:
     for level in levels:
         for form in (level, level.upper(), level.lower(), normalize("NFD", level)):
             found |= {form.lower(), form.encode().lower().decode()}
-        if level.lstrip("-").isdigit():
-            found.add(f"{level}.0")
     return found | TRUE_WORDS | FALSE_WORDS
+
+
+def _typed_spellings(level: str) -> list[str]:
+    """How databases write a level that they hold as a number, a time or a boolean."""
+    meaning = likeness(level)
+    if isinstance(meaning, float):
+        digits, _, exponent = f"{meaning:.15g}".partition("e")
+        pointed = f"{digits}{'.0' * ('.' not in digits)}e{exponent}"
+        return [
+            format_float_positional(meaning, trim="-"),
+            *[pointed, f"{digits}e{exponent}"] * bool(exponent),
+        ]
+    if meaning in ("true", "false"):
+        return [str(int(meaning == "true"))]
+    if not re.match(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?$", meaning):
+        return []
+    moment = f"{meaning} 00:00:00"[:19]
+    return [meaning, moment, f"{moment}.000000"]
 
 
 def _as_text(cell: Sql) -> Sql:
     return exp.cast(cell, exp.DataType.Type.TEXT)
 
 
-def _like(written: Sql, pattern: str, only_digits: bool = False) -> Sql:
-    matches = exp.Like(this=written.copy(), expression=text(pattern))
-    if not only_digits:
-        return matches
-    bare = exp.Trim(this=written.copy(), expression=text("0123456789"))
-    return exp.and_(matches, bare.eq(text("")))
+def _like(written: Sql, pattern: str) -> Sql:
+    return exp.Like(this=written.copy(), expression=text(pattern))
+
+
+def _has_only(written: Sql, characters: str) -> Sql:
+    return exp.Trim(this=written.copy(), expression=text(characters)).eq(text(""))
+
+
+def _without_last_zeros(label: Sql) -> Sql:
+    """1.50 as 1.5, and 3.00 as 3. Null for anything else."""
+    is_decimal = exp.Trim(this=label.copy(), expression=text("-" + _DIGITS)).eq(text("."))
+    for mark in "0.":
+        label = exp.Trim(this=label.copy(), expression=text(mark), position="TRAILING")
+    return case([(is_decimal, label)])
 
 
 def _rearranged(written: Sql, year: int, month: int, day: int | None) -> Sql:

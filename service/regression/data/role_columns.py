@@ -63,6 +63,8 @@ class RoleColumns:
         spec = self.spec
         y = self._targets(table)
         kept = y == y
+        if spec.exclude_rows:
+            kept &= ~np.isin(table.first_row + np.arange(len(y)), spec.exclude_rows)
         if spec.weight_column is not None:
             weights = self.numbers(table, spec.weight_column)
         elif spec.weights is not None:

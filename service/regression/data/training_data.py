@@ -54,6 +54,11 @@ class TrainingData:
         _check_lengths(
             source.n_rows, weights=spec.weights, fold_ids=fold_spec.fold_ids if fold_spec else None
         )
+        if (last := max(spec.exclude_rows, default=0)) >= source.n_rows:
+            raise InvalidError(
+                "invalid_option",
+                f"`exclude_rows` has {last:,}, but the last row is {source.n_rows - 1:,}.",
+            )
         if isinstance(source, Table):
             claim_memory(BYTES_A_ROW * source.n_rows)
         features, missing_words = spec.features or [], spec.conventions.missing_words

@@ -32,14 +32,16 @@ class Losses:
 
     @cached_property
     def mean(self) -> Floats:
-        return np.asarray(self.by_fold.sum(axis=0) / self.fold_weights.sum())
+        # Worked out from moments, an exact fit's loss can round to below zero.
+        return np.asarray(np.maximum(self.by_fold.sum(axis=0), 0) / self.fold_weights.sum())
 
     @cached_property
     def se(self) -> Floats:
         shares = self.fold_weights / self.fold_weights.sum()
         # Scaled first, because the square of a loss can overflow.
-        size = np.maximum(self.mean, 1e-300)
-        deviations = self.by_fold / self.fold_weights[:, None] / size - self.mean / size
+        means = self.by_fold / self.fold_weights[:, None]
+        size = np.maximum(np.abs(means).max(axis=0), 1e-300)
+        deviations = means / size - self.mean / size
         return np.asarray(size * np.sqrt(shares @ deviations**2 / max(1, len(shares) - 1)))
 
     def joined(self, later: "Losses") -> "Losses":

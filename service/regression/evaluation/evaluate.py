@@ -11,6 +11,7 @@ from service.columns.conventions import Conventions
 from service.columns.values import Values
 from service.errors import InvalidError
 from service.model.drift import Drift, Sample, drift_of
+from service.model.flags import Flags
 from service.model.model import Finding, Metrics
 from service.model.prediction import Predictor, PredictSpec
 from service.regression.data.batch import ReadBatch
@@ -51,6 +52,7 @@ class Comparison:
 @dataclass
 class Evaluation:
     n_rows: int = 0
+    n_scored: int = 0
     drift: list[Drift] = field(default_factory=list)
     flag_counts: Counter[str] = field(default_factory=Counter)
     findings: list[Finding] = field(default_factory=list)
@@ -63,7 +65,7 @@ class Evaluation:
 class _Batch:
     table: Table
     values: Values
-    flag_counts: dict[str, int]
+    flags: Flags
     read: ReadBatch | None = None
     scored: Scored | None = None
 
@@ -85,7 +87,7 @@ class _Judge:
         with table.origin.placing_errors():
             values = predictor.read(table, rows.conventions, rows.batches)
             found = predictor.apply(values, PredictSpec(linked=True), table.first_row)
-            batch = _Batch(table, values, found.flags.counts)
+            batch = _Batch(table, values, found.flags)
             if self._outcomes is not None:
                 outcomes = self._outcomes.read(table, rows.conventions, rows.batches)
                 batch.read = ReadBatch(table, values, *outcomes)
@@ -104,11 +106,12 @@ def evaluate(predictor: Predictor, rows: NewRows, rival: Predictor | None = None
     is_by_deviance = (
         len({(each.model.family, each.model.tweedie_power) for each in predictors}) == 1
     )
-    ends, origin = _Ends(), None
+    ends, origin, far_out = _Ends(), None, Counter[str]()
     for batches in map_if_several(lambda table: [judge(table) for judge in judges], _pieces(rows)):
         own = batches[0]
         found.n_rows += own.table.n_rows
-        found.flag_counts.update(own.flag_counts)
+        found.flag_counts.update(own.flags.counts)
+        far_out.update(each.column for each in own.flags.first if each.code == "out_of_range")
         later = own.table.origin
         origin = later if origin is None or origin is later else origin.joined(later)
         sample.add(own.values)
@@ -126,16 +129,22 @@ def evaluate(predictor: Predictor, rows: NewRows, rival: Predictor | None = None
     with origin.placing_errors():
         ends.refuse_totals(found.n_rows, lambda: scoped_map(judges[0], _pieces(rows)))
     found.drift = drift_of(predictor, sample.values)
-    own_totals, n_scored, checks = totals[0], int(totals[0].deviance.sums[0]), []
-    if n_scored:
-        found.metrics = own_totals.metrics()
+    own_totals, checks = totals[0], []
+    n_scored = found.n_scored = int(own_totals.deviance.sums[0])
+    advice = findings.where_to_look(found.drift, [name for name, _ in far_out.most_common()])
+    if n_scored and (metrics := own_totals.metrics()):
+        found.metrics = metrics
         found.coverage = own_totals.covered.value if own_totals.covered else None
         checks += [
-            findings.worse(model, found.metrics, own_totals.deviance, found.drift),
+            findings.worse(model, metrics, own_totals.deviance, advice),
             findings.low_coverage(model, own_totals.covered),
         ]
-    if difference.sums[0]:
-        found.comparison = Comparison(totals[1].metrics(), difference, is_by_deviance)
+        if difference.sums[0] and (others := totals[1].metrics()):
+            found.comparison = Comparison(others, difference, is_by_deviance)
+        elif difference.sums[0]:
+            checks.append(findings.overflows("The other model's", advice))
+    elif n_scored:
+        checks.append(findings.overflows("The model's", advice))
     checks.append(findings.drifted(found.drift))
     if rows.target is not None:
         checks.append(findings.unscored(rows.target, found.n_rows, n_scored))

@@ -1,8 +1,9 @@
 """Whether a model has got worse, and what in the new rows may be why."""
 
 from math import log, sqrt
+from typing import NamedTuple
 
-from ridgeline.wording import headline_error, plainly
+from ridgeline.wording import CHANGES, headline_error, plainly
 from service.errors import listed, shown
 from service.model.drift import Drift
 from service.model.model import Finding, Metrics, Model
@@ -13,12 +14,11 @@ _STANDARD_ERRORS = 2.6
 _WORSE, _LOW_COVERAGE = 1.15, 0.85
 # A hold-out this large says more than the folds on which the model was chosen.
 _HOLDOUT_ROWS = 100
-_CHANGES = {
-    "values": "has other values",
-    "levels": "has another mix of levels",
-    "gaps": "has another share of gaps",
-    "unseen_levels": "has many new levels",
-}
+
+
+class Advice(NamedTuple):
+    words: str
+    columns: list[str]
 
 
 def expected_deviance(model: Model) -> tuple[float, int]:
@@ -36,7 +36,7 @@ def expected_deviance(model: Model) -> tuple[float, int]:
 def drifted(drift: list[Drift]) -> Finding | None:
     if not (moved := [each for each in drift if each.change]):
         return None
-    changes = [f"{shown(each.column)} {_CHANGES[each.change or '']}" for each in moved[:3]]
+    changes = [f"{shown(each.column)} has {CHANGES[each.change or '']}" for each in moved[:3]]
     more = f"; and {len(moved) - 3:,} more have changed" if len(moved) > 3 else ""
     return Finding(
         "drift",
@@ -46,7 +46,23 @@ def drifted(drift: list[Drift]) -> Finding | None:
     )
 
 
-def worse(model: Model, metrics: Metrics, deviance: Mean, drift: list[Drift]) -> Finding | None:
+def where_to_look(drift: list[Drift], far_out: list[str]) -> Advice:
+    """`far_out` are the columns with a cell well outside the training range."""
+    used = [each for each in drift if each.shift > 0]
+    if moved := [each.column for each in used if each.change]:
+        return Advice(f"Start with what has drifted: {listed(moved, 3)}", moved)
+    if stray := [each.column for each in used if each.column in far_out]:
+        return Advice(
+            f"Start with the cells far outside the training range in {listed(stray, 3)}", stray
+        )
+    return Advice(
+        "No column that it uses has drifted, so look for wrong targets. If they are right, they "
+        "now follow the columns in another way: fit again on recent rows",
+        [],
+    )
+
+
+def worse(model: Model, metrics: Metrics, deviance: Mean, advice: Advice) -> Finding | None:
     (expected, n_rows), found = expected_deviance(model), metrics.mean_deviance
     is_exact = metrics.r2 is not None and metrics.r2 > 1 - 1e-12
     if deviance.se is None or found <= _WORSE * expected or is_exact:
@@ -57,22 +73,20 @@ def worse(model: Model, metrics: Metrics, deviance: Mean, drift: list[Drift]) ->
     spread *= sqrt(1 + deviance.effective_rows / n_rows)
     if log(found / max(expected, 1e-300)) <= _STANDARD_ERRORS * spread:
         return None
-    suspects = [each.column for each in drift if each.change and each.shift > 0]
-    advice = (
-        f"Start with what has drifted: {listed(suspects, 3)}"
-        if suspects
-        else "No column that it uses has drifted, so the target now follows them in another way. "
-        "Fit again on recent rows"
-    )
     (measure, before), (_, after) = (
         headline_error(model.family, each) for each in (expected, found)
     )
     return Finding(
         "worse_than_expected",
         f"The model has got worse: its {measure} is {plainly(after)} on these rows, where training "
-        f"promised {plainly(before)}. {advice}.",
-        suspects,
+        f"promised {plainly(before)}. {advice.words}.",
+        advice.columns,
     )
+
+
+def overflows(whose: str, advice: Advice) -> Finding:
+    message = f"{whose} errors on these rows are too large to measure. {advice.words}."
+    return Finding("worse_than_expected", message, advice.columns)
 
 
 def low_coverage(model: Model, covered: Mean | None) -> Finding | None:

@@ -46,7 +46,9 @@ class Mean:
     @property
     def se(self) -> float | None:
         n, weight, _, squares, products, spread = self.sums
-        spread = spread - 2 * self.value * products + self.value**2 * squares
+        spread = spread - 2 * self.value * products + self.value * self.value * squares
+        if not np.isfinite(spread):  # One row outweighs all others.
+            return abs(self.value)
         return sqrt(max(spread, 0) * n / (n - 1)) / float(weight) if n > 1 else None
 
 
@@ -98,8 +100,13 @@ class Totals:
         if self._unranked > _RANKED_ROWS:
             self._errors, self._unranked = [ErrorSums.merged(*self._errors)], 0
 
-    def metrics(self) -> Metrics:
-        return ErrorSums.merged(*self._errors).metrics(_is_centred(self._model))
+    def metrics(self) -> Metrics | None:
+        """None if the errors are too large for a float."""
+        try:
+            found = ErrorSums.merged(*self._errors).metrics(_is_centred(self._model))
+        except InvalidError:
+            return None
+        return found if np.isfinite([found.mse, found.mean_deviance]).all() else None
 
 
 def _is_centred(model: Model) -> bool:
@@ -118,5 +125,7 @@ def _covered(predictor: Predictor, values: Values, found: Predictions, y: Floats
     assert found.linked is not None
     lower, upper = intervals.narrowest_bounds(model, COVERAGE, found.linked - model.log_factor)
     rest = np.flatnonzero((y < lower) | (y > upper))
-    lower[rest], upper[rest] = predictor.apply(values.take(rest), PredictSpec(COVERAGE)).bounds  # type: ignore[misc]
+    lower[rest], upper[rest] = predictor.apply(
+        values.take(rest), PredictSpec(COVERAGE, linked=True)
+    ).bounds  # type: ignore[misc]
     return (lower <= y) & (y <= upper)

@@ -42,9 +42,8 @@ def influential_rows(fitted: Fitted) -> tuple[Finding | None, float]:
     which = "One row causes" if len(found) == 1 else f"{len(found)} rows cause"
     message = (
         f"{which} {share:.0%} of the error: {', '.join(map(str, found))}, counted from 0. Without "
-        "them the "
-        f"typical error is {fitted.quoted(total * (1 - share) / weight)}, not "
-        f"{fitted.quoted(total / weight)}. "
-        "Check their cells, and correct or remove those that are wrong."
+        f"them the typical error is {fitted.quoted(total * (1 - share) / weight)}, not "
+        f"{fitted.quoted(total / weight)}. Check their cells, and correct those that are wrong. "
+        "To leave them out, list them in `exclude_rows`."
     )
     return Finding("influential_rows", message, rows=found), share

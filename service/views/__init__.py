@@ -1,0 +1,1 @@
+"""HTML and charts. Templates escape everything that they are given."""
