@@ -10,6 +10,7 @@ from service.regression.data.shuffle import shuffled_places
 from service.regression.data.training_data import TrainingData
 from service.regression.spec import FitSpec, FoldSpec
 from service.table import Table
+from tests.oracles import problem
 
 
 @pytest.mark.parametrize("total", [1, 2, 7, 64, 1000, 4097, 70_001])
