@@ -11,7 +11,8 @@ install() {
 install adelie adelie==1.1.52 'numpy<2'
 install glum glum==3.4.1
 install boosting lightgbm==4.7.0 interpret-core==0.7.8 pandas scikit-learn
-install mlserver mlserver==1.7.1 mlserver-sklearn==1.7.1
+install mlserver mlserver==1.7.1 mlserver-sklearn==1.7.1 opentelemetry-instrumentation-fastapi==0.67b1 \
+  opentelemetry-instrumentation-grpc==0.67b1
 install cluster pyspark==4.3.0 dask-ml==2025.1.0 'dask[complete]'
 if [ ! -e .bench/r/bin/Rscript ] && command -v micromamba >/dev/null; then
   micromamba create --yes --quiet --prefix "$PWD/.bench/r" --channel conda-forge r-glmnet r-doparallel

@@ -53,7 +53,6 @@ def test_the_client_alone_talks_to_a_server(server, tmp_path):
     )
     assert output(tmp_path, tools / "python", "-c", script) == "160\n"
     assert "price" in output(tmp_path, tools / "ridgeline", "models", "--url", server.url)
-    alone = subprocess.run(
-        [tools / "ridgeline", "models"], cwd=tmp_path, capture_output=True, text=True
-    )
+    command = ["env", "-u", "PYTHONPATH", tools / "ridgeline", "models"]
+    alone = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (alone.returncode, "[no_service]" in alone.stderr) == (1, True)

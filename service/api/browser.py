@@ -14,6 +14,7 @@ from service.views.rendering import CONTENT_SECURITY_POLICY, render
 _HEADERS = {
     "content-security-policy": CONTENT_SECURITY_POLICY,
     "cache-control": "private, no-cache",
+    "vary": "accept, hx-request",
 }
 # These have htmx show an error above the page as it stands, so that nothing typed is lost.
 _IN_PLACE = {
@@ -51,7 +52,7 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
 
 def go(request: Request, path: str) -> Response:
     if header(request, b"hx-request"):
-        return Response(headers={"hx-redirect": path})
+        return Response(headers={"hx-redirect": path, "cache-control": "no-store"})
     return RedirectResponse(path, 303)
 
 

@@ -1,9 +1,12 @@
 """What every request passes through: an id, the access check, error replies, metrics and a log."""
 
 import asyncio
+import re
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 
-from fastapi import Request
+from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -11,11 +14,15 @@ from service.api.access import COOKIE, Access
 from service.api.context import Context
 from service.api.exchange import Exchange
 from service.api.replies import refuse
+from service.api.routes.inference_protocol import infer, infer_version
 from service.api.routes.predictions import predict
 from service.api.telemetry import request_id
 from service.errors import UnauthenticatedError
 from service.operations.sign_ins import is_signed_in
 
+Handler = Callable[[Request], Awaitable[Response]]
+
+_INFER = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE"}
 
 
@@ -24,10 +31,23 @@ def with_short_way(app: ASGIApp, context: Context) -> ASGIApp:
     gateway = Gateway(app, context)
 
     async def either(scope: Scope, receive: Receive, send: Send) -> None:
-        is_prediction = scope.get("path") == "/predict" and scope["method"] == "POST"
-        await (gateway if is_prediction else app)(scope, receive, send)
+        await (gateway if _prediction_route(scope) else app)(scope, receive, send)
 
     return either
+
+
+def _prediction_route(scope: Scope) -> tuple[str, Handler] | None:
+    """Through FastAPI's router, a one-row prediction takes 1.37 times as long."""
+    if scope.get("method") != "POST":
+        return None
+    if scope["path"] == "/predict":
+        return "/predict", predict
+    if (found := _INFER.fullmatch(scope["path"])) is None:
+        return None
+    name, version = found.groups()
+    if version is None:
+        return "/v2/models/{name}/infer", partial(infer, name)
+    return "/v2/models/{name}/versions/{version}/infer", partial(infer_version, name, version)
 
 
 class Gateway:
@@ -52,10 +72,9 @@ class Gateway:
                 if not await self._is_signed_in(Request(scope)):
                     raise
                 exchange.is_signed_in = True
-            if path == "/predict" and method == "POST":
-                # Through FastAPI's router, a one-row prediction takes 1.37 times as long.
-                route = path
-                await (await predict(Request(scope, receive)))(scope, receive, exchange.send)
+            if direct := _prediction_route(scope):
+                route, handler = direct
+                await (await handler(Request(scope, receive)))(scope, receive, exchange.send)
             else:
                 await self._app(scope, receive, exchange.send)
         except (Exception, asyncio.CancelledError) as error:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from service.arrays import Mask
 from service.columns import numerals
-from service.columns.cells import FALSE_WORDS, TRUE_WORDS, USUALLY_MISSING, Cells, label_of
+from service.columns.cells import FALSE_WORDS, TRUE_WORDS, USUALLY_MISSING, Cells, label_of, matches
 from service.columns.dates import Dates, DateStyle, compact_days, is_dated
 from service.columns.numbers import COMMA_GROUPED, LIMIT, Numbers
 from service.limits import MAX_LEVELS
@@ -123,6 +123,8 @@ class CellCounts:
         return Counter({key.removeprefix("unit "): self.tally[key] for key in keys})
 
     def _readable_as(self, cells: Cells, present: Mask) -> dict[str, Mask]:
+        if not matches(cells.values, r"(?i)\d|inf|nan").any():  # So no number, and no date.
+            return {"word": np.ones(len(present), bool)} | _as_booleans(cells)
         numbers = Numbers.of(cells.values)
         seen = int(np.bitwise_or.reduce(numbers.shapes))
         readable = {key: numbers.having(shape) for key, shape in _SHAPES.items() if seen & shape}
@@ -144,16 +146,27 @@ class CellCounts:
         self.leads = dates.leads_of_short_dates
         self.short_years = dates.numbers_in("year") | self.after_months
         self.tally["minutes"] = int(dates.shows_minutes)
-        return readable | {
-            "word": ~is_number,
-            "true": cells.among(TRUE_WORDS),
-            "false": cells.among(FALSE_WORDS),
-            "letter": cells.among(["t", "f", "y", "n"]),
-            "date": ~np.isnan(dmy) | ~np.isnan(mdy),
-            "dmy": ~np.isnan(dmy),
-            "mdy": ~np.isnan(mdy),
-            "twofold date": np.abs(dmy - mdy) > 0,
-        }
+        return (
+            readable
+            | _as_booleans(cells)
+            | {
+                "word": ~is_number,
+                "date": ~np.isnan(dmy) | ~np.isnan(mdy),
+                "dmy": ~np.isnan(dmy),
+                "mdy": ~np.isnan(mdy),
+                "twofold date": np.abs(dmy - mdy) > 0,
+            }
+        )
+
+
+def _as_booleans(cells: Cells) -> dict[str, Mask]:
+    if not cells.among(TRUE_WORDS | FALSE_WORDS).any():
+        return {}
+    return {
+        "true": cells.among(TRUE_WORDS),
+        "false": cells.among(FALSE_WORDS),
+        "letter": cells.among(["t", "f", "y", "n"]),
+    }
 
 
 Counts = dict[str, CellCounts]

@@ -145,6 +145,13 @@ def compact_days(numbers: Floats) -> Floats:
     return np.where(valid, days.astype(np.int64), np.nan)
 
 
+def clock(seconds: float) -> str:
+    """A time of day or a length of time, as 25:15:00."""
+    minutes, rest = divmod(round(abs(seconds), 6), 60)
+    fraction = f"{rest:09.6f}".rstrip("0").rstrip(".")
+    return f"{'-' if seconds < 0 else ''}{minutes // 60:.0f}:{minutes % 60:02.0f}:{fraction}"
+
+
 def is_dated(column: pa.ChunkedArray) -> bool:
     kinds = (pa.types.is_timestamp, pa.types.is_date, pa.types.is_duration)
     return any(is_kind(column.type) for is_kind in kinds)

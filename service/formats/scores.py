@@ -13,6 +13,7 @@ from pyarrow import csv
 
 from service.arrays import Ints
 from service.columns import numerals
+from service.columns.dates import clock
 from service.errors import InvalidError, shown
 from service.formats.arrow.tables import is_numeric
 from service.model.flags import FLAG_CODES
@@ -43,6 +44,16 @@ class Encoded:
     parts: dict[tuple[str, ...], bytes]
 
 
+@dataclass(frozen=True)
+class CsvStyle:
+    """For a reply that should look like the file that it is about."""
+
+    # For the kept columns, in place of their own names.
+    headings: Sequence[str] = ()
+    delimiter: str = ","
+    decimal: str = "."
+
+
 def score_columns(
     found: Predictions, names: Sequence[str], baseline: float
 ) -> dict[str, np.ndarray]:
@@ -58,7 +69,11 @@ def score_columns(
 
 
 def encode(
-    form: ReplyFormat, scores: dict[str, np.ndarray], flags: Ints, kept: dict[str, pa.ChunkedArray]
+    form: ReplyFormat,
+    scores: dict[str, np.ndarray],
+    flags: Ints,
+    kept: dict[str, pa.ChunkedArray],
+    style: CsvStyle,
 ) -> Encoded:
     """`flags` has a bit for each of FLAG_CODES in each row."""
     kept = {name: _plain(name, column) for name, column in kept.items()} if kept else kept
@@ -78,11 +93,16 @@ def encode(
         )
     if form == "csv":
         headings = _defused(pa.array(list(kept), pa.large_string())).to_pylist()
-        kept = dict(zip(headings, map(_defused, kept.values()), strict=True))
+        kept = dict(zip(headings, map(_as_cells, kept.values()), strict=True))
+        if style.decimal != ".":
+            scores = {
+                name: pc.replace_substring(pa.array(values).cast(pa.string()), ".", style.decimal)
+                for name, values in scores.items()
+            }
     batch = pa.record_batch(kept | scores | {"flags": pa.array(FLAG_TEXTS).take(flags)})
     if form == "arrow":
         return Encoded(batch.schema.serialize().to_pybytes(), {(): batch.serialize().to_pybytes()})
-    return Encoded(_as_csv(batch[:0], True), {(): _as_csv(batch, False)})
+    return Encoded(_as_csv(batch[:0], True, style), {(): _as_csv(batch, False, style)})
 
 
 def assemble(
@@ -155,6 +175,27 @@ def _listed(column: pa.Array) -> list[Any]:
     return values
 
 
+def _as_cells(column: pa.Array) -> pa.Array:
+    """As a spreadsheet shows them, where Arrow would write an exponent or count microseconds."""
+    kind = column.type
+    if pa.types.is_floating(kind):
+        numbers = column.to_numpy(zero_copy_only=False)
+        is_long = (
+            (np.abs(numbers) >= 1e9) & (np.abs(numbers) <= 2**53) & (numbers == np.floor(numbers))
+        )
+        if is_long.any():
+            whole = pa.array(np.where(is_long, numbers, 0).astype(np.int64)).cast(pa.string())
+            return pc.if_else(is_long, whole, column.cast(pa.string()))
+    if pa.types.is_duration(kind):
+        lengths = column.cast(pa.duration("us"), safe=False).cast(pa.int64()).to_pylist()
+        return pa.array(
+            [None if each is None else clock(each / 1e6) for each in lengths], pa.string()
+        )
+    if pa.types.is_time(kind) or pa.types.is_timestamp(kind):
+        return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$", "")
+    return _defused(column)
+
+
 def _defused(column: pa.Array) -> pa.Array:
     """With an apostrophe before any text that a spreadsheet would run as a formula."""
     if not pa.types.is_large_string(column.type):
@@ -163,10 +204,12 @@ def _defused(column: pa.Array) -> pa.Array:
         pc.match_substring_regex(column, r"^(\s*[=+@-]|[\t\r])"),
         numerals.shapes_of(column) == numerals.WORD,
     )
+    is_amount = pc.match_substring_regex(column, r"^-([€$£]?\d[\d.,]*\p{Zs}?[%€$£]?)?$")
+    is_formula = pc.and_not(is_formula, is_amount)
     return pc.if_else(is_formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
 
-def _as_csv(batch: pa.RecordBatch, header: bool) -> bytes:
+def _as_csv(batch: pa.RecordBatch, header: bool, style: CsvStyle) -> bytes:
     sink = BytesIO()
-    csv.write_csv(batch, sink, csv.WriteOptions(include_header=header))
+    csv.write_csv(batch, sink, csv.WriteOptions(include_header=header, delimiter=style.delimiter))
     return sink.getvalue()

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from math import prod
@@ -90,6 +91,9 @@ def table_of_tensors(tensors: Sequence[Tensor], features: Sequence[str], hints: 
             raise first.refusal(
                 f"needs the shape [rows, {width}], with the model's features in order"
             )
+        if first.datatype.startswith("FP"):
+            with suppress(OverflowError):
+                return Table.of_matrix(features, np.array(values, float).reshape(-1, width))
         return table_of_lists(
             {name: values[at::width] for at, name in enumerate(features)},
             len(values) // width,

@@ -105,7 +105,8 @@ def drift_of(predictor: Predictor, sample: Values) -> list[Drift]:
 def _number_tests(model: Model, profile: Profile, sample: Values) -> tuple[list[_Test], Floats]:
     n_columns = sample.matrix.shape[1]
     before = profile.numbers.reshape(n_columns, -1).astype(float)
-    after = count_numbers(sample.matrix, profile.edges.reshape(n_columns, -1)).astype(float)
+    rows, edges = np.arange(len(sample.matrix)), profile.edges.reshape(n_columns, -1)
+    after = count_numbers(sample.matrix, rows, sample.columns, edges).astype(float)
 
     def runs(counts: Floats) -> Floats:
         """Every run of neighbouring bins."""

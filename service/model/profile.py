@@ -9,29 +9,37 @@ from service.arrays import Codes, Floats, Ints
 from service.columns.levels import ABSENT, MISSING, UNSEEN
 from service.columns.values import Columns, Values
 from service.model.model import Model, Profile
-from service.runtime.kernels import MATRIX, kernel
+from service.runtime.kernels import INDEX, INT, MATRIX, kernel, shared
 
 # A wide table gets fewer edges for each column, so that its profile stays small.
 _MOST_EDGES, _LEAST_EDGES, _EDGES_IN_ALL = 15, 3, 15_000
 _LEVEL_BINS = 50
+# Edges need not be exact quantiles, so a few rows place them. Counting takes more.
+_ROWS_AN_EDGE, _COUNTED_CELLS, _LEAST_ROWS = 12, 1 << 17, 100
 
 
-def profile_of(columns: Columns, sample: Values) -> Profile:
-    """`sample` is a result of `Values.take`."""
-    n_edges = _EDGES_IN_ALL // max(len(sample.columns), 1)
-    edges = _edges(np.sort(sample.matrix.T), min(max(n_edges, _LEAST_EDGES), _MOST_EDGES))
-    categories = []
-    for name, codes in zip(columns.categories, sample.codes.T, strict=True):
+def profile_of(columns: Columns, values: Values, rows: Ints) -> Profile:
+    """Of an even choice of these rows."""
+    n_columns = max(len(values.columns), 1)
+    n_edges = min(max(_EDGES_IN_ALL // n_columns, _LEAST_EDGES), _MOST_EDGES)
+    counted = _evenly(rows, max(_LEAST_ROWS, _COUNTED_CELLS // n_columns))
+    by_column = _by_column(values.matrix, _evenly(counted, _ROWS_AN_EDGE * n_edges), values.columns)
+    by_column.sort()
+    edges, categories = _edges(by_column, n_edges), []
+    for name, codes in zip(columns.categories, values.codes[counted].T, strict=True):
         by_level, n_gaps, _ = count_levels(columns.reading(name).levels, codes)
         categories.append(_category(by_level, n_gaps))
-    return Profile(edges.ravel(), count_numbers(sample.matrix, edges).ravel(), categories)
+    numbers = count_numbers(values.matrix, counted, values.columns, edges)
+    return Profile(edges.ravel(), numbers.ravel(), categories)
 
 
 def estimated_profile(model: Model) -> Profile:
     """For a model that has none: its ranges, and the shares of its gaps and levels."""
     encoder, n_rows = model.encoder, model.train.n
-    margin = _margins(np.stack([model.low, model.high], 1), model.high - model.low)
-    edges = np.stack([model.low - margin[:, 0], model.high + margin[:, 1]], 1)
+    ranges = zip(model.low.tolist(), model.high.tolist(), strict=True)
+    edges = np.array(
+        [(low - _margin(low, high - low), high + _margin(high, high - low)) for low, high in ranges]
+    ).reshape(-1, 2)
     numbers = np.zeros((len(edges), 4), np.int64)
     numbers[encoder.gaps, 3] = np.round(n_rows * model.mean[encoder.gap_terms])
     # The rows at the two ends count as outside, since a new row is as likely to be.
@@ -66,34 +74,60 @@ def _category(by_level: Ints, n_gaps: int) -> Ints:
     return np.append(level_bins(by_level), [n_gaps, np.count_nonzero(by_level == 1)])
 
 
+def _evenly(rows: Ints, most: int) -> Ints:
+    return rows if len(rows) <= most else rows[np.arange(most) * len(rows) // most]
+
+
+@kernel(MATRIX, INDEX, INDEX)
+def _by_column(matrix: Floats, rows: Ints, columns: Ints) -> Floats:
+    found = np.empty((len(columns), len(rows)))
+    for j in range(len(columns)):
+        for i in range(len(rows)):
+            found[j, i] = matrix[rows[i], columns[j]]
+    return found
+
+
+@shared
+def _margin(edge: float, span: float) -> float:
+    """Wide enough that rounding to single precision moves no common value across an edge."""
+    return min(1e-6 * abs(edge), 1e-3 * span if span > 0 else np.inf) + 1e-200
+
+
+@kernel(MATRIX, INT)
 def _edges(ordered: Floats, count: int) -> Floats:
     """`ordered` is (columns, rows), ascending, with gaps last."""
-    last = np.maximum((ordered == ordered).sum(axis=1, keepdims=True) - 1, 0)
-    ranks = last * (np.arange(count) + 1) // (count + 1)
-    below, above, low, high = (
-        np.nan_to_num(np.take_along_axis(ordered, at, 1))
-        for at in (ranks, np.minimum(ranks + 1, last), 0 * last, last)
-    )
-    edges = (below + above) / 2
-    # A value that fills several quantiles gets an edge on each side, and so a bin of its own.
-    is_repeated = np.diff(edges, axis=1, append=np.inf) == 0
-    return np.asarray(edges + np.where(is_repeated, -1, 1) * _margins(edges, (high - low)[:, 0]))
+    edges = np.zeros((len(ordered), count))
+    for j in range(len(ordered)):
+        cells, own, last = ordered[j], edges[j], ordered.shape[1] - 1
+        while last >= 0 and np.isnan(cells[last]):
+            last -= 1
+        for k in range(count if last >= 0 else 0):
+            rank = last * (k + 1) // (count + 1)
+            own[k] = (cells[rank] + cells[min(rank + 1, last)]) / 2
+        span = cells[last] - cells[0] if last >= 0 else 0.0
+        # A value that fills several quantiles gets an edge on each side, and so a bin of its own.
+        for k in range(count):
+            is_repeated = k + 1 < count and own[k + 1] == own[k]
+            own[k] += (-1 if is_repeated else 1) * _margin(own[k], span)
+    return edges
 
 
-def _margins(edges: Floats, spans: Floats) -> Floats:
-    """Wide enough that rounding to single precision moves no common value across an edge."""
-    widest = np.where(spans > 0, 1e-3 * spans, np.inf)[:, None]
-    return np.asarray(np.minimum(1e-6 * np.abs(edges), widest) + 1e-200)
-
-
-@kernel(MATRIX, MATRIX)
-def count_numbers(matrix: Floats, edges: Floats) -> Ints:
+@kernel(MATRIX, INDEX, INDEX, MATRIX)
+def count_numbers(matrix: Floats, rows: Ints, columns: Ints, edges: Floats) -> Ints:
     """Of shape (columns, edges + 2). A cell's bin is the number of edges below it."""
-    counts = np.zeros((len(edges), edges.shape[1] + 2), np.int64)
-    for i in range(len(matrix)):
-        for j in range(len(edges)):
-            x, place = matrix[i, j], 0
-            for k in range(edges.shape[1]):
-                place += edges[j, k] < x
-            counts[j, place if x == x else edges.shape[1] + 1] += 1
+    n_columns, n_edges = edges.shape
+    counts, by_edge = np.zeros((n_columns, n_edges + 2), np.int64), edges.T.copy()
+    above, cells = np.zeros((n_edges + 1, n_columns), np.int64), np.empty(n_columns)
+    for row in rows:
+        for j in range(n_columns):
+            cells[j] = matrix[row, np.uint64(columns[j])]
+            above[0, j] += cells[j] == cells[j]
+        for k in range(n_edges):
+            own, total = by_edge[k], above[k + 1]
+            for j in range(n_columns):
+                total[j] += own[j] < cells[j]
+    for j in range(n_columns):
+        for k in range(n_edges + 1):
+            counts[j, k] = above[k, j] - (above[k + 1, j] if k < n_edges else 0)
+        counts[j, -1] = len(rows) - above[0, j]
     return counts

@@ -17,7 +17,7 @@ from service.formats import scores
 from service.formats.arrow.tables import BATCH_CELLS
 from service.formats.hints import Hints
 from service.formats.payload import Payload
-from service.formats.scores import ReplyFormat
+from service.formats.scores import CsvStyle, ReplyFormat
 from service.limits import MAX_FLAGS
 from service.model.flags import FLAG_CODES, Flag, Flags
 from service.model.prediction import PredictSpec
@@ -33,6 +33,7 @@ from service.table import Table, find_columns
 
 # Scoring a cell and writing it out takes up to this much.
 _BYTES_A_CELL = 80
+_PLAIN = CsvStyle()
 
 
 @dataclass(slots=True)
@@ -53,13 +54,13 @@ def predict(
     options: PredictOptions,
     payload: Payload,
     form: ReplyFormat,
-    headings: Sequence[str] | None = None,
+    style: CsvStyle = _PLAIN,
 ) -> Scored:
-    """`headings` are for the kept columns, in place of their own names."""
     predictor, spec = loaded.predictor, spec_of(options)
     model, batches = predictor.model, _batches(services, loaded, options, payload)
     width = 4 + len(options.keep) + len(model.feature_names) * options.explain
-    height = max(1, min(1 << 16, BATCH_CELLS // (4 * width)))
+    # Each batch costs a little for each column, so a wide one needs enough rows to be worth that.
+    height = max(1, min(1 << 16, BATCH_CELLS // (4 * width)), min(1024, BATCH_CELLS // width))
 
     def score(table: Table) -> tuple[Table, Flags, scores.Encoded]:
         claim_memory(_BYTES_A_CELL * table.n_rows * width)
@@ -68,9 +69,9 @@ def predict(
         except RidgelineError as error:
             table.origin.place(error)
             raise
-        kept = _kept(table, options.keep, headings or options.keep) if options.keep else {}
+        kept = _kept(table, options.keep, style.headings or options.keep) if options.keep else {}
         columns = scores.score_columns(found, model.feature_names, model.explained_baseline)
-        return table, found.flags, scores.encode(form, columns, found.flags.by_row, kept)
+        return table, found.flags, scores.encode(form, columns, found.flags.by_row, kept, style)
 
     scored, head = Scored(Spool(services.settings.data_dir), options.dataset_id is not None), b""
     parts: dict[tuple[str, ...], list[bytes | Extent]] = {}

@@ -9,6 +9,7 @@ from ridgeline.schemas.options import PredictOptions
 from ridgeline.schemas.results import Prediction
 from service.errors import InvalidError
 from service.formats.payload import Payload
+from service.formats.scores import CsvStyle
 from service.model.intervals import are_exact, conformal_bounds
 from service.operations import predict
 from service.operations.registry import LoadedModel
@@ -30,14 +31,21 @@ def score_file(
 ) -> predict.Scored:
     """As CSV. A column that is named like one of the reply's gets a number after its name."""
     hints = predict.hints_for(services, loaded, options)
-    names = list(next(payload.batches(hints, loaded.predictor.model.feature_names)).names)
+    first = next(payload.batches(hints, loaded.predictor.model.feature_names))
+    names = [n for n in first.names if n not in first.others or not first.others[n].type.num_fields]
     taken, headings = {*names, *_OWN_HEADINGS}, list(names)
     for at, name in enumerate(names):
         if name in _OWN_HEADINGS:
             numbered = (f"{name} ({count})" for count in range(1, len(taken) + 1))
             headings[at] = next(each for each in numbered if each not in taken)
     whole = options.model_copy(update={"keep": names, "interval": _coverage(loaded)})
-    return predict.predict(services, loaded, whole, payload, "csv", headings)
+    # Where a spreadsheet saves decimal commas, it also expects them, between semicolons.
+    marks = (each.decimal for each in loaded.predictor.model.readings.values())
+    has_commas = "," in (options.decimal, *first.spelling.marks.values()) or (
+        first.spelling.decimal_hint == "," and "," in marks
+    )
+    style = CsvStyle(headings, *(";," if has_commas else ",."))
+    return predict.predict(services, loaded, whole, payload, "csv", style)
 
 
 def _coverage(loaded: LoadedModel) -> float | None:

@@ -1,13 +1,16 @@
 """What conformal intervals are made from: held-out residuals, divided by their usual size."""
 
+from math import sqrt
+
 import numpy as np
 
-from service.arrays import Floats, Mask
+from service.arrays import Floats, Ints, Mask
 from service.model.intervals import usual_sizes
 from service.model.model import Calibration, Widths
 from service.regression.data.training_data import TrainingData
 from service.regression.estimation.estimate import Estimate
 from service.regression.selection.choice import Choice
+from service.runtime.kernels import INDEX, INT, VECTOR, kernel
 from service.solver.families import GAUSSIAN, Family, Tweedie
 
 _QUANTILES = 1_000
@@ -90,28 +93,14 @@ def _widths(
 ) -> Widths:
     """`run` is how many rows count as one, because their errors come together."""
     order = np.argsort(predicted)
-    n_bins = int(
-        np.clip(
-            np.sqrt(len(order) / _BIN_ROWS) * 1.5, 1, max(1, min(_BINS, len(order) // _BIN_ROWS))
-        )
+    n_bins = max(1, int(min(sqrt(len(order) / _BIN_ROWS) * 1.5, _BINS, len(order) // _BIN_ROWS)))
+    spreads = np.sqrt(np.maximum(family.variance(predicted), 1e-300))
+    totals, means, noise = _by_bin(
+        order, n_bins, predicted, residuals / spreads, weights, is_zero.astype(float)
     )
-    starts = np.arange(n_bins) * len(order) // n_bins
-    predicted, residuals, weights = (
-        predicted[order],
-        residuals[order],
-        weights[order] / weights.max(),
-    )
-    scaled = np.nan_to_num(residuals / np.sqrt(np.maximum(family.variance(predicted), 1e-300)))
-    unit = np.abs(scaled).max() or 1.0
-    values = np.array(
-        [predicted, np.maximum(-scaled, 0) / unit, np.maximum(scaled, 0) / unit, is_zero[order]]
-    )
-    totals = np.add.reduceat(weights, starts)
-    means = np.add.reduceat(values * weights, starts, axis=1) / totals
-    sides, overall = means[1:3], (means[1:3] @ totals / totals.sum())[:, None]
+    sides, overall = means[1:3], (means[1:3] @ totals)[:, None]
     # The bins keep only as much of their differences as chance does not explain.
-    noise = ((values[1:3] - overall) ** 2 @ weights**2).sum() / totals.sum() ** 2 * (n_bins - 1)
-    found = ((sides - overall) ** 2 @ totals).sum() / totals.sum()
+    found = ((sides - overall) ** 2 @ totals).sum()
     sides = overall + (sides - overall) * (
         max(0.0, 1 - 2 * run * noise / found) if found > 0 else 0.0
     )
@@ -119,4 +108,30 @@ def _widths(
     sides = np.maximum(sides / np.maximum(overall, 1e-300), 0.02)
     knots, first = np.unique(means[0], return_index=True)
     below, above = np.maximum(sides, 0.1 * sides.mean(axis=0))[:, first]
-    return Widths(knots, below, above, means[3, first], float(predicted[-1]))
+    return Widths(knots, below, above, means[3, first], float(predicted[order[-1]]))
+
+
+@kernel(INDEX, INT, VECTOR, VECTOR, VECTOR, VECTOR)
+def _by_bin(
+    order: Ints, n_bins: int, predicted: Floats, errors: Floats, weights: Floats, is_zero: Floats
+) -> tuple[Floats, Floats, float]:
+    """Each bin's share of the weight; its mean prediction, error below, error above and share of
+    zeros; and how far those errors would differ among the bins by chance."""
+    n, unit, heaviest = len(order), 0.0, weights.max()
+    for error in errors:
+        unit = max(unit, abs(error)) if np.isfinite(error) else unit
+    totals, means, sides = np.zeros(n_bins), np.zeros((4, n_bins)), np.zeros((2, n))
+    for at in range(n_bins):
+        for i in order[at * n // n_bins : (at + 1) * n // n_bins]:
+            if errors[i] != 0 and not np.isnan(errors[i]):
+                sides[int(errors[i] > 0), i] = min(abs(errors[i]) / unit, 1.0)
+            weight = weights[i] / heaviest
+            totals[at] += weight
+            for row, value in enumerate((predicted[i], sides[0, i], sides[1, i], is_zero[i])):
+                means[row, at] += weight * value
+    whole, noise = totals.sum(), 0.0
+    for side in range(2):
+        overall = means[1 + side].sum() / whole
+        for i in range(n):
+            noise += ((sides[side, i] - overall) * weights[i] / heaviest) ** 2
+    return totals / whole, means / totals, noise / whole**2 * (n_bins - 1)

@@ -146,13 +146,17 @@ def _finish(
 
 def _profile(data: TrainingData, readings: dict[str, Reading]) -> Profile:
     """`readings` are the model's, whose levels are only those that training saw."""
-    sample = data.subsample.values.take(data.subsample.index(data.splits.training))
-    for at, name in enumerate(data.columns.categories):
-        places = {level: place for place, level in enumerate(readings[name].levels)}
-        codes = np.array([places.get(level, UNSEEN) for level in data.columns.reading(name).levels])
-        known = sample.codes[:, at] >= 0
-        sample.codes[known, at] = codes[sample.codes[known, at]]
-    return profile_of(Columns(data.columns.names, readings), sample)
+    values, rows = data.subsample.values, data.subsample.index(data.splits.training)
+    if any(readings[name] != data.columns.reading(name) for name in data.columns.categories):
+        values, rows = values.take(rows), np.arange(len(rows))
+        for at, name in enumerate(data.columns.categories):
+            places = {level: place for place, level in enumerate(readings[name].levels)}
+            codes = np.array(
+                [places.get(each, UNSEEN) for each in data.columns.reading(name).levels]
+            )
+            known = values.codes[:, at] >= 0
+            values.codes[known, at] = codes[values.codes[known, at]]
+    return profile_of(Columns(data.columns.names, readings), values, rows)
 
 
 def _terms(fitter: Fitter, estimate: Estimate) -> dict[str, Any]:

@@ -2,10 +2,15 @@
 
 import ctypes
 import gc
+import mmap
 import os
+import sys
+from io import BytesIO
 
 _M_ARENA_MAX = -8
 _TIGHT = 2 << 30
+
+HUGE_PAGE = 2 << 20
 
 
 def fit_heaps_to(limit: int) -> None:
@@ -24,3 +29,20 @@ def return_freed_memory() -> None:
     pa.default_memory_pool().release_unused()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def with_room(buffer: BytesIO, size: int) -> BytesIO:
+    """The same bytes, in a buffer that can grow to `size` in huge pages.
+
+    Pages take memory only once they are written. Faulting in small ones is a quarter of the time
+    of a large prediction.
+    """
+    roomy = BytesIO(bytes(size))
+    if sys.platform == "linux":
+        with roomy.getbuffer() as view:
+            start = ctypes.addressof(ctypes.c_char.from_buffer(view))
+        skipped = -start % mmap.PAGESIZE
+        where = ctypes.c_void_p(start + skipped), ctypes.c_size_t(size - skipped)
+        ctypes.CDLL(None).madvise(*where, mmap.MADV_HUGEPAGE)
+    roomy.write(buffer.getvalue())
+    return roomy

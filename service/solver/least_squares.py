@@ -66,22 +66,24 @@ def least_squares(quadratic: Quadratic, terms: Ints, read_rows: RowReader) -> Le
         squares = read_rows(lambda rows: _squares_along(rows, scaling, terms, null), add)
         if (squares <= noise**2 @ null**2 + tilt**2).all():
             factor = vectors[:, ~weak] / np.sqrt(values[~weak])
-            return _solution(terms, factor @ (xty @ factor), factor, vectors[:, ~weak])
+            return _solution(
+                terms, factor @ (xty @ factor), factor, (vectors[:, ~weak] ** 2).sum(axis=1)
+            )
     triangle = read_rows(lambda rows: _triangle(rows, scaling, terms), _stacked)
     return _by_singular_values(triangle[:, :-1], triangle[:, -1], terms, noise)
 
 
 def _wide(quadratic: RowsQuadratic, terms: Ints, noise: Floats) -> LeastSquares:
-    z = quadratic.z.take(terms, 1)
+    z = quadratic.z if len(terms) == quadratic.n_terms else quadratic.z.take(terms, 1)
     values, vectors = np.linalg.eigh(z @ z.T)
     # Centring takes exactly one dimension from the rows.
     lost = int(quadratic.scaling.intercept)
     values, vectors = values[lost:], vectors[:, lost:]
     if values.min(initial=np.inf) < max(_WEAK * values.max(initial=0.0), noise.max() ** 2):
         return _by_singular_values(z, quadratic.y, terms, noise)
-    basis = z.T @ (vectors / np.sqrt(values))
-    factor = basis / np.sqrt(values)
-    return _solution(terms, factor @ (quadratic.y @ vectors), factor, basis)
+    factor = ((vectors / values).T @ z).T
+    inside = np.einsum("ij,ij,j->i", factor, factor, values)
+    return _solution(terms, factor @ (quadratic.y @ vectors), factor, inside)
 
 
 def _by_singular_values(z: Floats, y: Floats, terms: Ints, noise: Floats) -> LeastSquares:
@@ -89,12 +91,12 @@ def _by_singular_values(z: Floats, y: Floats, terms: Ints, noise: Floats) -> Lea
     # A direction is real if it varies by more than the rounding in the terms that make it up.
     real = values > np.sqrt(right**2 @ noise**2) + 8 * EPSILON * values[0]
     factor = right[real].T / values[real]
-    return _solution(terms, factor @ (y @ left[:, real]), factor, right[real].T)
+    return _solution(terms, factor @ (y @ left[:, real]), factor, (right[real] ** 2).sum(axis=0))
 
 
-def _solution(terms: Ints, coefficients: Floats, factor: Floats, basis: Floats) -> LeastSquares:
-    outside = 1 - np.einsum("ij,ij->i", basis, basis)
-    return LeastSquares(terms, coefficients, factor, terms[outside > 1e-11])
+def _solution(terms: Ints, coefficients: Floats, factor: Floats, inside: Floats) -> LeastSquares:
+    """`inside` is the share of each term's own direction that the rows can tell."""
+    return LeastSquares(terms, coefficients, factor, terms[1 - inside > 1e-11])
 
 
 def _tiles(rows: Rows, width: int) -> Iterator[Rows]:

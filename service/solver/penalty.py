@@ -31,6 +31,8 @@ class Penalty:
 
     def pull(self, gradient: Floats) -> Floats:
         """How hard the gradient draws each coefficient away from 0, in a direction it may go."""
+        if not self.signs.any():
+            return np.abs(gradient)
         return np.where(self.signs == 0, np.abs(gradient), self.signs * gradient)
 
     def violations(

@@ -5,7 +5,7 @@ for terms Z of unit variance. A constant term has scale 0 and is all zeros in Z.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -73,6 +73,8 @@ class Scaling:
 class Quadratic(ABC):
     scaling: Scaling
     xty: Floats  # c, of shape (terms,)
+    # Terms of which no row has two, as a category's levels are.
+    exclusive: range = field(default=range(0), kw_only=True)
 
     @property
     def n_terms(self) -> int:
@@ -124,7 +126,7 @@ class GramQuadratic(Quadratic):
         spent = gram.diagonal() < _SPENT
         spent[terms] = True
         gram[spent] = gram[:, spent] = xty[spent] = 0
-        return replace(self, gram=gram, xty=xty)
+        return replace(self, gram=gram, xty=xty, exclusive=range(0))
 
 
 @dataclass
@@ -161,7 +163,7 @@ class RowsQuadratic(Quadratic):
         basis = self.z[:, terms] @ whitener
         z, y = self.z - basis @ (basis.T @ self.z), self.y - basis @ (self.y @ basis)
         z[:, terms] = z[:, np.einsum("ij,ij->j", z, z) < _SPENT] = 0
-        return replace(self, z=z, y=y, xty=y @ z)
+        return replace(self, z=z, y=y, xty=y @ z, exclusive=range(0))
 
 
 def block_of(matrix: Floats, rows: Ints, columns: Ints) -> Floats:

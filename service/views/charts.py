@@ -6,6 +6,7 @@ script. Only the marks and the ticks are SVG.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import exp, floor, log, log10
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -124,12 +125,18 @@ class Grid:
             [
                 (
                     f"{BLUE if value > 0 else ORANGE}{round(140 * abs(value) / reach):02x}",
-                    change(value if abs(value) > reach / 200 else 0, self.scale),
+                    change(self._rounded(value, reach), self.scale),
                 )
                 for value in row
             ]
             for row in self.values.tolist()
         ]
+
+    def _rounded(self, value: float, reach: float) -> float:
+        """To few enough digits for a narrow cell."""
+        if self.scale == "ratio":
+            return log(float(f"{exp(min(max(value, -700), 700)):.2g}")) if reach > 0.5 else value
+        return round(value, 1 - floor(log10(reach)) + (reach >= 1))
 
 
 Chart = Plot | Bars | Grid

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ridgeline.wording import headline_error
 from service.model.model import Model, Ranking, Scatter, Selected
 from service.solver.families import GAUSSIAN
 from service.views.charts import BLUE, GREY, INK, ORANGE, PALETTE, Axis, Plot, Series, extent
@@ -19,7 +20,7 @@ def charts_of(model: Model) -> Iterator[Plot]:
     elif len(model.scatter.predicted):
         yield from _of_predictions(model.scatter, model.loss == GAUSSIAN)
     if (selected := model.selected) and (selected.alphas > 0).sum() > 1:
-        yield _validation_curve(selected)
+        yield _validation_curve(selected, model.family)
         if selected.paths:
             yield _coefficient_path(selected)
 
@@ -72,18 +73,22 @@ def _of_probabilities(ranking: Ranking) -> Iterator[Plot]:
     )
 
 
-def _validation_curve(selected: Selected) -> Plot:
+def _validation_curve(selected: Selected, family: str) -> Plot:
     shown = selected.alphas > 0
     x = np.log(selected.alphas[shown])
-    mean, error, train = (curve[shown] for curve in selected.deviance_curves)
+    deviance, error, seen = (curve[shown] for curve in selected.deviance_curves)
+    mean, low, high, train = (
+        np.array([headline_error(family, each)[1] for each in curve.clip(0)])
+        for curve in (deviance, deviance - error, deviance + error, seen)
+    )
     # Or the steep end would flatten the part where the choice is made.
-    limits = (0, 4 * mean.min()) if mean.max() > 5 * mean.min() > 0 else None
-    outline = np.append(np.maximum(mean - error, 0), (mean + error)[::-1])
+    limits = (0, 3 * mean.min()) if mean.max() > 3 * mean.min() > 0 else None
+    outline = np.append(low, high[::-1])
     return Plot(
         "Cross-validation curve",
         f"The held-out error is lowest at an alpha of {figure(np.exp(x[mean.argmin()]))}.",
         _PENALTY,
-        Axis("Mean deviance" if selected.deviances else "Mean squared error", limits=limits),
+        Axis(headline_error(family, 0)[0].capitalize(), limits=limits),
         [
             Series(np.append(x, x[::-1]), outline, mark="band"),
             Series(x, mean, BLUE, name="Held out, ± one standard error"),

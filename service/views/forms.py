@@ -18,6 +18,7 @@ Pairs = list[tuple[str, str]]
 
 # Columns with these roles are not among the features.
 ROLES = ("target", "weight_column", "exposure_column", "group_column", "time_column")
+READING = ("sheet", "decimal", "date_order", "missing_values")
 _BY_COLUMN = ("exclude", "categorical")
 _OWN = {*LABELS, *_BY_COLUMN, "target_transform", "features", "folds"}
 
@@ -28,6 +29,8 @@ class Form:
 
     pairs: Pairs = field(default_factory=list)
     message: Message | None = None
+    # As posted. It becomes `features` once the table's columns are known.
+    wants_trend: bool = False
     labels = LABELS
 
     def get(self, name: str) -> str:
@@ -66,13 +69,18 @@ class Form:
     @property
     def has_trend(self) -> bool:
         time = self.get("time_column")
-        return not time or time in self.all("features")
+        return self.wants_trend or not time or time in self.all("features")
 
     @property
     def carried(self) -> dict[str, str]:
         """Options from an earlier fit that have no control, each as JSON."""
         names = dict.fromkeys(name for name, _ in self.pairs if name not in _OWN)
         return {name: json.dumps(self.only(name)) for name in names}
+
+    @property
+    def out_of_sight(self) -> str:
+        """While the file cannot be read, all but the choices of how to read it."""
+        return json.dumps([pair for pair in self.pairs if pair[0] not in READING])
 
     @staticmethod
     def each_of(names: Sequence[str], none: str | None = None) -> dict[str, str]:
@@ -108,8 +116,14 @@ def posted_form(fields: Pairs) -> Form:
             pairs.append(("target_transform", "log"))
         elif name in LABELS and value.strip():
             pairs.append((name, value if name == "sheet" else value.strip()))
+    given = dict(fields)
+    if given.get("sheet", "") != given.get("sheet_shown", ""):
+        pairs = [pair for pair in pairs if pair[0] != "exclude_rows"]
     # A column that has a part to play is neither left out nor retyped.
     taken = {folded(value) for name, value in pairs if name in ROLES}
-    return Form(
+    form = Form(
         [(n, value) for n, value in pairs if n not in _BY_COLUMN or folded(value) not in taken]
     )
+    time = form.get("time_column")
+    form.wants_trend = bool(time and "trend" in given and ("exclude", time) not in pairs)
+    return form

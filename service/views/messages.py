@@ -45,7 +45,7 @@ _ADVICE = {
     "too_many_levels": "Leave the column out.",
     "unsupported_column": "Leave the column out.",
     "no_features": "Have at least one column used, as a category if it is text.",
-    "too_few_rows": "Use a table with more rows, or choose least squares as the method.",
+    "too_few_rows": "Use more rows or groups, hold fewer out, or choose least squares.",
     "body_too_large": "Use a file with fewer rows or columns.",
     "too_many_cells": "Use a file with fewer rows or columns.",
     "deadline_exceeded": "Use fewer rows or columns.",
@@ -69,7 +69,8 @@ _NAME_RULE = (
 # A caller's text as `errors.shown` quotes it, an option, or the end of a sentence.
 _PART = re.compile(
     r"""(?<!\w)(?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
-    r"|`(?P<option>[^`]*)`|(?P<api>GET /|POST /|/bias|RIDGELINE_|\balpha\b)|(?P<end>(?<=[.?]) )"
+    r"|`(?P<option>[^`]*)`"
+    r"|(?P<api>GET /|POST /|/bias|Content-Type|RIDGELINE_|\balpha\b)|(?P<end>(?<=[.?]) )"
 )
 
 
@@ -91,9 +92,16 @@ def of_problem(problem: Problem, is_fitting: bool = False) -> Message:
         return Message(_NAME_RULE, controls)
     if code == "invalid_option" and problem.detail.startswith(("`offset", "`finding")):
         return Message("That address is not a page of the service. Check it, or start again.")
+    if code == "invalid_option" and controls == ["positive"] and "binomial" in options:
+        return Message("An outcome to predict is only for a yes-or-no column.", controls)
     first, *later = sentences
     kept = [first[0], *(text for text, named in later if not named)]
-    advice = _ADVICE.get(code, "")
+    # Where the message's own advice names no option, it stands.
+    advice = _ADVICE.get(code, "") if not later or len(kept) <= len(later) else ""
+    if controls[:1] == ["exposure_column"] and "family" in controls:
+        return Message(
+            "An exposure needs a count or an amount as the kind of outcome.", controls[::-1]
+        )
     if code == "invalid_option":  # These are about the controls themselves.
         kept = [text for text, named in sentences if text is first[0] or set(named) <= set(LABELS)]
     elif is_fitting and not advice and _BY_COLUMN & set(options):

@@ -42,6 +42,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "figure": figure,
+        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
         "kind": model_kind,
         "error": _error,
         "duration": _duration,

@@ -48,6 +48,7 @@ def report_page(model: Model, reply: replies.Model, **frame: Any) -> str:
         n_undrawn=len(reply.effects) - len(shapes),
         checks=list(checks.charts_of(model)),
         terms=[name for name, _ in ranked[:_LISTED_TERMS]],
+        has_pieces=any(each.kind in ("spline", "gaussian") for each in model.encoder.maps),
         references={each.reference: name for name, each in reply.columns.items() if each.reference},
         ratio=is_ratio and _RATIOS.get(model.family, "Ratio"),
         exp=lambda value: float(np.exp(min(value, 700))),
@@ -72,7 +73,7 @@ def _answer(model: Model, reply: replies.Model) -> tuple[str, str]:
         deviance, share = (test or cv or train).deviance, model.ranking
         rate = float(share.observed.mean()) if share is not None else 0.0
         guess = -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate)) if 0 < rate < 1 else 0.0
-        lead = f"{rows}, its log loss is {figure(deviance / 2)}."
+        lead = f"{rows}, its log loss is {figure(round(deviance / 2, 4))}."
         meaning = "Log loss is the error of a predicted chance, and 0 is perfect. "
         naive = f"Giving every row the average chance would score about {figure(guess)}. "
         return lead, meaning + naive * bool(guess) + source

@@ -12,7 +12,7 @@ from service.model.inputs import Input
 from service.views.charts import Bars
 from service.views.effects import effect_scale
 from service.views.names import shortened
-from service.views.scales import change, day_of, figure
+from service.views.scales import change, figure, moment
 
 # What a flagged cell is.
 FLAGS = {
@@ -34,7 +34,7 @@ def usual_text(column: Input) -> str:
     if column.kind == "boolean":
         return "yes" if column.usual >= 0.5 else "no"
     if column.kind == "date":
-        return str(day_of(column.usual) or "")
+        return moment(column.usual, not (column.low.is_integer() and column.high.is_integer()))
     span = column.high - column.low
     is_whole = span >= 1 and column.low.is_integer() and column.high.is_integer()
     places = 0 if is_whole else 2 - floor(log10(span)) if span > 0 else 15
@@ -43,12 +43,16 @@ def usual_text(column: Input) -> str:
 
 def hint(column: Input) -> str:
     if column.kind == "date":
-        return f"Fitted from {day_of(column.low)} to {day_of(column.high)}"
+        return f"Fitted from {moment(column.low, False)} to {moment(column.high, False)}"
     if column.kind != "number":
         return ""
     if column.unit == "%":
         return f"Fitted from {figure(column.low)} to {figure(column.high)}, where 0.3 is 30%"
-    return f"Fitted from {column.low:.6g} to {column.high:.6g} {column.unit or ''}"
+    low, high = (
+        f"{each:.0f}" if 1e5 < abs(each) < 1e16 else f"{each:.6g}"
+        for each in (column.low, column.high)
+    )
+    return f"Fitted from {low} to {high} {column.unit or ''}"
 
 
 def cells_of(inputs: Sequence[Input], texts: Sequence[str]) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """How a value is written, and where an axis has its ticks."""
 
 from datetime import date, timedelta
-from math import ceil, exp, floor, log, log10
+from math import ceil, exp, floor, inf, log, log10
 from typing import Literal
 
 from ridgeline.wording import plainly
+from service.columns.dates import clock
 
 # On `log` and `ratio` a value is its natural logarithm. The last four are in days.
 Scale = Literal["linear", "log", "ratio", "date", "weekday", "season", "hour"]
@@ -27,6 +28,8 @@ def written(value: float, scale: Scale) -> str:
         return _WEEKDAYS[int(value) % 7]
     if scale == "hour":
         return f"{value * 24:.0f}:00"
+    if scale == "date" and is_clock(value):
+        return clock(round(value * 1440) * 60)[:-3]
     if scale == "linear" or (day := day_of(value)) is None:
         return _short(value, 4 if 1e3 <= abs(value) < 1e4 else 3)
     return day.strftime("%b") if scale == "season" else day.isoformat()
@@ -45,6 +48,19 @@ def change(value: float, scale: Scale) -> str:
     return ("+" if scale == "linear" and value > 0 else "") + written(value, scale)
 
 
+def is_clock(days: float) -> bool:
+    """Times of day and lengths of time are read as the first days of 1970."""
+    return 0 <= days < 31
+
+
+def moment(days: float, has_time: bool) -> str:
+    """As a cell that reads back the same, to the second."""
+    if is_clock(days):
+        return clock(round(days * 86_400))
+    time = f" {clock(floor(days % 1 * 86_400))}" if has_time else ""
+    return f"{day}{time}" if (day := day_of(days)) else ""
+
+
 def day_of(days: float) -> date | None:
     return _EPOCH + timedelta(floor(days)) if -719_162 <= days < 2_932_897 else None
 
@@ -53,6 +69,13 @@ def ticks(scale: Scale, low: float, high: float, most: int) -> dict[float, str]:
     """Round values from `low` to `high`, with their labels."""
     if scale in _CYCLE_TICKS:
         places = [float(at) for at in _CYCLE_TICKS[scale] if low <= at <= high]
+    elif scale == "date" and (high - low < 3 or is_clock(high)):
+        hours = _round(24 * low, 24 * high, most)
+        return {
+            at / 24: clock(round(60 * at) * 60 % (inf if is_clock(high) else 86_400))[:-3]
+            for at in hours
+            if at >= 0
+        }
     elif scale == "date" and (years := _years(low, high, most)):
         return years
     elif scale in ("log", "ratio"):

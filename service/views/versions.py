@@ -1,7 +1,5 @@
 """What differs between two models."""
 
-import json
-
 from ridgeline.schemas.models import Model
 from ridgeline.wording import headline_error, model_kind
 from service.views.advice import advice_on
@@ -21,7 +19,11 @@ def differences(model: Model, other: Model) -> list[tuple[str, str, str]]:
     first, second = _facts(model, other), _facts(other, model)
     found = [(name, first[name], second[name]) for name in first]
     own, others = (each.provenance.options if each.provenance else {} for each in (model, other))
-    for name in sorted({*own, *others} - {"features", "folds", "target"}) if own and others else ():
+    for name in (
+        sorted({*own, *others} - {"features", "folds", "target", "method", "family"})
+        if own and others
+        else ()
+    ):
         if own.get(name) != others.get(name):
             label = _OPTIONS.get(name, name.replace("_", " ").capitalize())
             found.append((label, _value(own.get(name)), _value(others.get(name))))
@@ -47,7 +49,11 @@ def _facts(model: Model, other: Model) -> dict[str, str]:
 
 
 def _value(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict):
+        return _value([f"{key}: {_value(each)}" for key, each in value.items()])
     if isinstance(value, list) and value:
         more = f", and {len(value) - _LISTED:,} more" if len(value) > _LISTED else ""
         return ", ".join(map(_value, value[:_LISTED])) + more
-    return "–" if value in (None, []) else value if isinstance(value, str) else json.dumps(value)
+    return "–" if value in (None, []) else str(value)

@@ -12,6 +12,7 @@ from service.formats.tensors import Tensor
 from service.runtime.capacity import Capacity, Ticket
 from service.solver.penalized.active_set import active_set_path
 from service.solver.penalty import Penalty
+from tests.server import eventually
 
 
 def refusal(act, *arguments):
@@ -60,3 +61,8 @@ def test_a_dataset_too_large_to_load_is_refused_unread():
 
 def test_a_tensor_that_does_not_fit_its_shape():
     assert refusal(Tensor("x", [3], "FP64", [1.0]).values) == (422, "invalid_tensor")
+
+
+def test_a_file_that_is_no_longer_kept_is_logged_as_that(server):
+    assert server.api.get("/ui/uploads/u_0").status_code == 404
+    assert eventually(lambda: '"upload_not_found"' in server.log.read_text())

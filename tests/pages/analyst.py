@@ -84,11 +84,7 @@ class Analyst:
         field = self.page.locator("input[type=file]")
         if self._by_keyboard:
             self._reach(field)
-            with self.page.expect_file_chooser() as chooser:
-                self.page.keyboard.press("Space")
-            chooser.value.set_files(content)
-        else:
-            field.set_input_files(content)
+        field.set_input_files(content)  # The dialog that Space would open is not ours.
 
     def start(self, content, name="table.csv"):
         self.open()

@@ -42,7 +42,7 @@ class Docs:
         shown = block.locator(".live-responses-table tbody")
         expect(shown.locator(".response-col_status"), operation).to_contain_text("20")
         reply = shown.locator("pre").first.inner_text()
-        block.get_by_role("button", name="Cancel").click()
+        block.get_by_role("button", name="Cancel", exact=True).click()
         block.locator(".opblock-summary-control").click()
         return json.loads(reply) if reply.startswith("{") else {}
 

@@ -221,3 +221,33 @@ def test_a_kept_file_can_be_deleted_at_once(analyst, api):
     analyst.press("Delete this file now")
     analyst.page.wait_for_url(analyst.url + "/")
     assert api.get(path).status_code == 404
+
+
+def test_back_from_a_report_returns_to_the_choices(analyst):
+    analyst.start(HOMES.read_bytes())
+    analyst.press("Method, testing and weights")
+    analyst.choose("Test on the latest rows by", "sold")
+    analyst.choose("sold", "Leave out")
+    analyst.fit()
+    expect(analyst.page.locator("figcaption", has_text="sold")).to_have_count(0)
+    analyst.page.go_back()
+    expect(analyst.control("Test on the latest rows by")).to_have_value("sold")
+
+
+def test_choices_outlive_an_empty_sheet_and_the_outcome_follows_the_target(analyst, api):
+    with pd.ExcelWriter(book := io.BytesIO()) as writer:
+        pd.read_csv(HOMES).to_excel(writer, sheet_name="Sales", index=False)
+        pd.DataFrame().to_excel(writer, sheet_name="Empty")
+    analyst.start(book.getvalue(), "book.xlsx")
+    analyst.choose("Column to predict", "area")
+    analyst.choose("age", "Leave out")
+    analyst.press("Method, testing and weights")
+    analyst.choose("Method", "Ridge")
+    for sheet, words in (("Empty", "has no rows"), ("Sales", "160 rows")):
+        analyst.choose("Sheet", sheet)
+        analyst.sees(words)
+    model = api.get(f"/models/{analyst.fit()}").json()
+    assert (model["target"], "age" in model["columns"]) == ("area", False)
+    analyst.press("Change the choices and refit")
+    analyst.choose("Column to predict", "garden")
+    assert api.get(f"/models/{analyst.fit()}").json()["family"] == "binomial"

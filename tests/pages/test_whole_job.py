@@ -67,7 +67,7 @@ def test_from_a_file_to_production_and_back(servers, analysts, width, key, by_ke
     analyst.sees("The file needs")
     own = homes.assign(key=[f"{at:04}" for at in range(160)], prediction="=old")
     analyst.upload(own.to_csv(index=False))
-    analyst.sees("160 rows were scored")
+    analyst.sees("Scored 160 rows")
     analyst.finds_it_tidy()
     with page.expect_download() as download:
         analyst.press("Download the scored file")

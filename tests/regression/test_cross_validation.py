@@ -226,3 +226,31 @@ def test_degrees_are_searched(api):
     result = api.cv(X=x[:, None], y=y, method="ols", degrees=[0, 1, 3, 9], selection="one_se")
     assert [curve["degree"] for curve in result["curves"]] == [0, 1, 3, 9]
     assert list(result["model"]["coefficients"]) == ["x1", "x1^2", "x1^3"]
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_ridge_on_a_long_category_is_ridge_on_its_indicators(api, fit_intercept):
+    X, y = problem(1500, 2)
+    shops = np.arange(1500) // 10
+    y = y + np.sin(shops)
+    options = {"method": "ridge", "fold_ids": np.arange(1500) % 3, "fit_intercept": fit_intercept}
+    options["alphas"] = [1e-4, 0.1, 30]
+    data = {"a": X[:, 0].tolist(), "b": X[:, 1].tolist(), "shop": shops.tolist(), "y": y.tolist()}
+    coded = api.cv(data=data, target="y", categorical=["shop"], **options)
+    plain = api.cv(X=np.column_stack([X, np.eye(150)[shops]]), y=y, **options)
+    assert_allclose(coded["curves"][0]["mean_mse"], plain["curves"][0]["mean_mse"], 1e-9)
+    assert_allclose(
+        *(list(each["model"]["coefficients"].values()) for each in (coded, plain)), 1e-8
+    )
+
+
+def test_leave_one_out_in_single_precision_matches_refits(api):
+    X, y = problem(3000, 6, 0.8)
+    alphas, held = np.array([3, 0.2, 1e-3]), np.zeros((3000, 3))
+    for row in range(3000):
+        rest, target = np.delete(X, row, 0), np.delete(y, row)
+        z, own = ((each - rest.mean(axis=0)) / rest.std(axis=0) for each in (rest, X[row]))
+        systems = z.T @ z + len(z) * alphas[:, None, None] * np.eye(6)
+        held[row] = y[row] - target.mean() - np.linalg.solve(systems, z.T @ target) @ own
+    (curve,) = api.cv(X=X, y=y, method="ridge", folds="loo", alphas=alphas)["curves"]
+    assert_allclose(curve["mean_mse"], (held**2).mean(axis=0), 1e-10)

@@ -18,6 +18,7 @@ from service.errors import StoppedError
 from service.formats.envelope import file_name_of
 from service.limits import body_too_large
 from service.runtime.capacity import Ticket
+from service.runtime.heap import HUGE_PAGE, with_room
 from service.runtime.work import Work, out_of_time
 
 Result = TypeVar("Result")
@@ -67,11 +68,15 @@ async def receive(request: Request, max_bytes: int | None = None) -> bytes:
         services.capacity.check_size(size)
 
     def keep(piece: bytes) -> None:
-        if body.tell() + len(piece) > _FREE_BYTES:
+        nonlocal body
+        if (filled := body.tell() + len(piece)) > _FREE_BYTES:
             ticket.claim_body(len(piece))
+            if body.tell() <= HUGE_PAGE < filled < size:
+                body = with_room(body, size)
         body.write(piece)
 
     await receive_into(request, max_bytes, keep)
+    body.truncate()
     return body.getvalue()
 
 

@@ -36,7 +36,7 @@ from service.operations.specs import conventions_of
 from service.storage import uploads
 from service.table import folded
 from service.views.advice import advice_on, applied
-from service.views.forms import ROLES, Form, Pairs, form_of, posted_form
+from service.views.forms import READING, ROLES, Form, Pairs, form_of, posted_form
 from service.views.messages import Message, of_problem
 
 _CANCELLED = Message("The fit was cancelled. Your choices are as you left them.")
@@ -59,7 +59,9 @@ async def choices(
         upload = kept_file(services, upload_id)
         form = Form(upload.query)
         if like:
-            form = form_of(_options_of(models.read(services, like)))
+            model = models.read(services, like)
+            options = _options_of(model)
+            form = form_of(options | ({"family": None} if _has_usual_family(model) else {}))
         if after:
             error = _job(services, after)["error"]
             form.message = of_problem(Problem(**error), True) if error else _CANCELLED
@@ -77,7 +79,7 @@ async def choose(upload_id: str, request: Request, services: AppServices) -> Res
     def act() -> Response:
         upload, status = kept_file(services, upload_id), 200
         try:
-            if "trend" in given and form.get("time_column"):
+            if form.wants_trend:
                 _add_trend(form, _preview(services, payload_of(services, upload), form))
             if "fit" in given:
                 return _start(request, "fit", upload_id, upload, form.pairs, given.get("token", ""))
@@ -182,8 +184,7 @@ def _choices_page(
 
 
 def _preview(services: Services, payload: Payload, form: Form) -> Preview:
-    spelling = form.only("sheet", "decimal", "date_order", "missing_values")
-    options = options_from_text(spelling, FitOptions)
+    options = options_from_text(form.only(*READING), FitOptions)
     hints = Hints(services.settings.max_body_bytes, sheet=options.sheet, empty_rows=False)
     return preview(payload, hints, conventions_of(options))
 
@@ -210,6 +211,16 @@ def _free_name(services: Services, file_name: str | None) -> str:
 def _options_of(model: Model) -> dict[str, Any]:
     options = model.provenance.options if model.provenance else {}
     return options | ({"name": model.name} if model.name else {})
+
+
+def _has_usual_family(model: Model) -> bool:
+    """Whether the target implies it. Then it should follow the target, if that is changed."""
+    if model.family == "binomial":
+        return model.positive not in ("0", "1") or _options_of(model).get("method") == "auto"
+    is_chosen = _options_of(model).get("method") == "auto" or any(
+        each.code == "wrong_family" for each in model.findings
+    )
+    return model.family == "gaussian" and not is_chosen
 
 
 def _job(services: Services, job_id: str) -> dict[str, Any]:

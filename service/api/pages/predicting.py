@@ -38,6 +38,7 @@ from service.operations.preview import SHOWN_COLUMNS
 from service.views import row
 from service.views.advice import advice_on
 from service.views.forms import Form
+from service.views.messages import Message
 from service.views.scales import figure
 
 _SPELLING = ("sheet", "decimal", "date_order")
@@ -65,6 +66,8 @@ async def try_row(model_id: str, request: Request, services: AppServices) -> Res
         except RidgelineError as error:
             error.place = "this row"
             values["message"], status = message_of(error)
+            if error.code == "ambiguous_date":
+                values["message"] = Message(f"Write “{error.column}” year first, as 2024-12-31.")
         controls = [(each, text, row.hint(each)) for each, text in zip(inputs, texts, strict=False)]
         return page(
             request, "try.html", status, model=model, controls=controls[:SHOWN_COLUMNS], **values
@@ -164,11 +167,14 @@ def _scored(request: Request, model_id: str, payload: Payload, form: Form) -> Sc
 def _first_rows(text: str) -> Iterator[list[str]]:
     """With the reply's own columns first, where they can be seen."""
     with suppress(csv.Error):
-        rows = csv.reader(StringIO(text[: text.rfind("\n") + 1]))
+        delimiter = text[text.index('"flags"\n') - 1] if '"flags"\n' in text else ","
+        rows = csv.reader(StringIO(text[: text.rfind("\n") + 1]), delimiter=delimiter)
         names = next(rows, ["prediction"])
         at = names.index("prediction")
         yield [*names[at:], *names[:at]][:SHOWN_COLUMNS]
         for cells in islice(rows, _SHOWN_ROWS):
             if len(cells) == len(names):
-                numbers = [figure(float(cell or "nan"), 4) for cell in cells[at:-1]]
+                numbers = [
+                    figure(float(cell.replace(",", ".") or "nan"), 4) for cell in cells[at:-1]
+                ]
                 yield [*numbers, cells[-1].replace("_", " "), *cells[:at]][:SHOWN_COLUMNS]

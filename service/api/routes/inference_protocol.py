@@ -90,7 +90,8 @@ async def _infer(request: Request, reference: str) -> Response:
     upload.check_format()
 
     def act() -> protocol.Inferred:
-        body, _ = unwrap_in_memory(upload, services.settings.max_body_bytes)
+        limit = services.settings.max_body_bytes
+        body = unwrap_in_memory(upload, limit)[0] if upload.is_compressed else upload.body
         return protocol.infer(services, loaded, body, json_length)
 
     upload.body = await intake.receive(request)

@@ -18,6 +18,7 @@ from service.errors import InvalidError, RidgelineError, UnreadableError, shown
 from service.formats.envelope import count_byte
 from service.formats.hints import Hints
 from service.formats.json.matrix import find_matrix, quick_rows
+from service.formats.json.records import quick_records
 from service.formats.lists import table_of_lists
 from service.limits import check_shape
 from service.runtime.threads import parallel_map
@@ -26,6 +27,8 @@ from service.table import Table
 
 _PIECE_BYTES = 1 << 18
 _PIECE_RECORDS = 512
+# Records shorter than this in all are read as fast by the library.
+_QUICK_BYTES = 1 << 16
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _anything = msgspec.json.Decoder().decode
 _rows = msgspec.json.Decoder(list[list[float | None]]).decode
@@ -141,6 +144,8 @@ def read_data(data: msgspec.Raw, hints: Hints) -> Table:
             name: _decoded(_values, raw, "data", column=name) for name, raw in fields.items()
         }
         return table_of_lists(columns, len(next(iter(columns.values()), ())), hints)
+    if len(data) > _QUICK_BYTES and (table := quick_records(data, hints)) is not None:
+        return table
     columns, n_rows = {}, 0
     for piece in _record_pieces(data):
         with memory_scope():

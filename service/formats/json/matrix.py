@@ -23,7 +23,9 @@ _NULL_TEXT, _NAN_TEXT = (np.frombuffer(word, np.uint8).copy() for word in (b"nul
 
 def find_matrix(body: bytes) -> tuple[int, int] | None:
     """Where the value of the first key `X` starts and stops, if it can only be a matrix."""
-    key = _KEY.match(body, max(0, body.find(b'"X"')))
+    if (first := body.find(b"X")) < 1:  # One byte is sought far faster than three.
+        return None
+    key = _KEY.match(body, max(0, body.find(b'"X"', first - 1)))
     if key is None:
         return None
     stop = body.rfind(
@@ -79,6 +81,16 @@ def _starts_number(piece: np.ndarray, at: int) -> bool:
     return bool(piece[end] != _POINT or _ZERO <= piece[end + 1] <= _NINE)
 
 
+@kernel(lean=True)
+def copy_number(piece: np.ndarray, at: int, out: np.ndarray, size: int) -> int:
+    """Append the number that starts here, if one does, and say where it ends."""
+    if _starts_number(piece, at):
+        while at < len(piece) and _IN_NUMBER[piece[np.uint64(at)]]:
+            out[np.uint64(size)] = piece[np.uint64(at)]
+            at, size = at + 1, size + 1
+    return at
+
+
 @kernel(BYTES, INT)
 def _numbers(piece: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The numbers' characters end to end and where each starts; no offsets if anything is amiss."""
@@ -99,10 +111,9 @@ def _numbers(piece: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
             if character == _N and np.array_equal(piece[at : at + 4], _NULL_TEXT):
                 text[size : size + 3] = _NAN_TEXT
                 at, size = at + 4, size + 3
-            elif _starts_number(piece, at):
-                while at < len(piece) and _IN_NUMBER[piece[np.uint64(at)]]:
-                    text[np.uint64(size)] = piece[np.uint64(at)]
-                    at, size = at + 1, size + 1
+            else:
+                end = copy_number(piece, at, text, size)
+                at, size = end, size + end - at
             if size == offsets[count]:
                 break
             count, in_row, expects_value = count + 1, in_row + 1, False

@@ -37,13 +37,13 @@ class Task(Generic[Result]):
 def run_one(design: Design, solver: Passes[Result]) -> Result:
     task = Task(design, design.data.splits.holdout, solver)
     with memory_scope():
-        return _alone(task) if design.data.batch else _in_step(design.data, [task])[0]
+        return run_alone(task) if design.data.batch else _in_step(design.data, [task])[0]
 
 
 def run_all(data: TrainingData, makers: Sequence[Callable[[], Task[Result]]]) -> Iterator[Result]:
     """In memory each has a thread. Streamed, they go in step, so that one read serves them all."""
     if data.batch is not None:
-        for done, result in enumerate(parallel_map(lambda make: _alone(make()), makers), 1):
+        for done, result in enumerate(parallel_map(lambda make: run_alone(make()), makers), 1):
             checkpoint(done / len(makers))
             yield result
         return
@@ -51,7 +51,8 @@ def run_all(data: TrainingData, makers: Sequence[Callable[[], Task[Result]]]) ->
         yield from _in_step(data, [make() for make in makers[first : first + _IN_STEP]])
 
 
-def _alone(task: Task[Result]) -> Result:
+def run_alone(task: Task[Result]) -> Result:
+    """On a table in memory."""
     batch, encoder = task.design.data.in_memory, task.design.encoder
 
     @cache

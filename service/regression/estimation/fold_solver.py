@@ -27,6 +27,10 @@ class FoldSolver:
         if not np.isfinite(self.quadratic.xty).all():
             raise overflow()
         self.scaling = self.quadratic.scaling
+        if spans := self.design.encoder.level_spans:
+            self.quadratic.exclusive = max(
+                (range(each.start, each.stop) for each in spans), key=len
+            )
 
     def path(self, estimator: Estimator, alphas: Floats, start: Floats | None = None) -> Path:
         """`alphas` descend. A last one of 0 is least squares, whatever the estimator."""

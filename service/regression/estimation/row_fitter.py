@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
 from operator import add
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from service.arrays import Floats
 from service.errors import NotConvergedError
 from service.limits import check_refits
-from service.regression.estimation.driver import Task, run_all, run_one
+from service.regression.estimation.driver import Task, run_all, run_alone, run_one
 from service.regression.estimation.fitter import Curve, Fitter, Losses
 from service.regression.estimation.fold_solver import FoldSolver
 from service.regression.estimation.predictors import PathPredictor
@@ -38,6 +39,11 @@ class RowFitter(Fitter):
     def _null_path(self) -> Path:
         """The fit on all training rows with no terms."""
 
+    @property
+    def _guides_folds(self) -> bool:
+        """Whether the path of all rows is solved before the folds, which then start from it."""
+        return False
+
     def _may_drop(self, estimator: Estimator) -> bool:
         """Whether a comparison goes on without this estimator."""
         return False
@@ -61,8 +67,9 @@ class RowFitter(Fitter):
         claim_memory(8 * sum(map(len, grids.values())) * (3 * len(data.subsample.order) + 8 * d))
         if len(grids) > 1:
             grids = {each: grids[each] for each in grids if not self._may_drop(each)}
-        folds = [None, *data.test_folds]
-        whole, *held = run_all(data, [partial(self._task, fold, grids) for fold in folds])
+        tasks = [partial(self._task, fold, grids) for fold in (None, *data.test_folds)]
+        first = [run_alone(tasks.pop(0)())] if self._guides_folds else []
+        whole, *held = chain(first, run_all(data, tasks))
         weights, curves = data.fold_weights[data.test_folds], {}
         for estimator, alphas in grids.items():
             if all(estimator in each for each in (whole, *held)):

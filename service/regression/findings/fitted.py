@@ -48,7 +48,8 @@ class Fitted:
 
     def quoted(self, deviance: float) -> str:
         """A mean deviance in the units that the report shows."""
-        measure, error = headline_error(self.family.name, deviance)
+        is_rounding = deviance < 1e-20 * self.fitter.null_loss
+        measure, error = headline_error(self.family.name, 0 if is_rounding else deviance)
         return plainly(error) + f" in {measure.removeprefix('mean ')}" * (
             self.family.name != "gaussian"
         )

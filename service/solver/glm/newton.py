@@ -96,6 +96,18 @@ class Newton:
             self._last = start, (yield from self.evaluate(start[None], 0))[0]
         assert self._last is not None
         points, found = (np.tile(each, (len(alphas), 1)) for each in self._last)
+        return (yield from self._descend(alphas, points, found, exact))
+
+    def solve_near(self, alphas: Floats, guesses: Floats, exact: bool) -> Passes[Solved | None]:
+        """From a point for each alpha. None if the loss overflows at one of them."""
+        found = yield from self.evaluate(guesses, len(alphas) // 2)
+        if not (np.abs(found).max() < 1e200 and found[:, CURVATURE].min() > 0):
+            return None
+        return (yield from self._descend(alphas, guesses, found, exact))
+
+    def _descend(
+        self, alphas: Floats, points: Floats, found: Floats, exact: bool
+    ) -> Passes[Solved]:
         objectives, excess, _ = self._judge(alphas, points, found, exact)
         solved = Solved(np.empty_like(points), np.empty(len(alphas)), points[0])
         left, trial, is_worse = np.arange(len(alphas)), points, None

@@ -4,6 +4,8 @@ With many terms and a lasso part, each run is solved on those that may matter an
 against them all, as for squared error.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from service.arrays import Floats, Ints
@@ -22,8 +24,25 @@ _FEW_TERMS, _KEPT_SHARE = 128, 0.5
 _ROOM = 32
 
 
+class Guide(NamedTuple):
+    """The path of nearly the same rows. A fold that starts from it needs half the passes."""
+
+    alphas: Floats
+    # (alphas, 1 + terms)
+    points: Floats
+
+    def near(self, alphas: Floats) -> Floats:
+        steps = np.searchsorted(-self.alphas, -alphas).clip(max=len(self.alphas) - 1)
+        return self.points.take(steps, 0)
+
+
 def solve_path(
-    objective: Objective, terms: Ints, alphas: Floats, start: Floats, exact: bool
+    objective: Objective,
+    terms: Ints,
+    alphas: Floats,
+    start: Floats,
+    exact: bool,
+    guide: Guide | None = None,
 ) -> Passes[tuple[Path, Floats]]:
     """On these terms, from `start`, which has the intercept and then a coefficient for each.
 
@@ -31,12 +50,12 @@ def solve_path(
     """
     everything, penalty = Newton(objective, terms), objective.penalty[terms]
     if len(terms) > _FEW_TERMS and alphas[-1] > 0 and (penalty.l1.any() or penalty.signs.any()):
-        runs, wanted = yield from _screened(objective, everything, alphas, start, exact)
+        runs, wanted = yield from _screened(objective, everything, alphas, start, exact, guide)
     else:
         if not objective.is_plain_ridge and objective.basis is None:
             check_in_play(len(terms))
         runs, wanted = (
-            (yield from _unscreened(everything, alphas, start, exact)),
+            (yield from _unscreened(everything, alphas, start, exact, guide)),
             np.arange(len(alphas)),
         )
     path = Path.joined([_as_path(own, solved) for own, solved in runs])[wanted]
@@ -45,18 +64,31 @@ def solve_path(
 
 
 def _unscreened(
-    newton: Newton, alphas: Floats, start: Floats | None, exact: bool
+    newton: Newton, alphas: Floats, start: Floats, exact: bool, guide: Guide | None
 ) -> Passes[list[tuple[Ints, Solved]]]:
-    runs = []
+    runs, offset = list[tuple[Ints, Solved]](), np.zeros(len(start))
     while len(alphas):
-        run = _run(alphas, _STRIDE)
-        runs.append((newton.terms, (yield from newton.solve(run, start, exact))))
-        alphas, start = alphas[len(run) :], None
+        run, solved = _run(alphas, _STRIDE), None
+        if guide is not None:
+            # The two paths stay about as far apart as they were, but no term changes its sign.
+            near = guide.near(run)
+            guesses = np.where((near + offset) * near > 0, near + offset, near)
+            solved = yield from newton.solve_near(run, guesses, exact)
+            offset = offset if solved is None else solved.points[-1] - near[-1]
+        if solved is None:
+            solved = yield from newton.solve(run, start if guide or not runs else None, exact)
+        runs.append((newton.terms, solved))
+        alphas, start = alphas[len(run) :], solved.points[-1]
     return runs
 
 
 def _screened(
-    objective: Objective, everything: Newton, alphas: Floats, point: Floats, exact: bool
+    objective: Objective,
+    everything: Newton,
+    alphas: Floats,
+    point: Floats,
+    exact: bool,
+    guide: Guide | None,
 ) -> Passes[tuple[list[tuple[Ints, Solved]], Ints]]:
     terms, penalty = everything.terms, objective.penalty[everything.terms]
     gradient = (yield from everything.evaluate(point[None]))[0, GRADIENT + 1 :]
@@ -71,7 +103,7 @@ def _screened(
         kept = choose(pull, run[-1] * penalty.l1, point[1:] != 0, overlooked, _ROOM)
         if len(kept) > _KEPT_SHARE * len(terms):
             check_in_play(len(terms))
-            return runs + (yield from _unscreened(everything, steps, point, exact)), wanted
+            return runs + (yield from _unscreened(everything, steps, point, exact, guide)), wanted
         check_in_play(len(kept))
         start = point[np.append(0, kept + 1)]
         solved = yield from Newton(objective, terms[kept]).solve(run, start, exact)

@@ -1,4 +1,6 @@
-"""Ridge for a whole grid from one eigendecomposition: terms × terms or rows × rows, the smaller."""
+"""Ridge for a whole grid: from one eigendecomposition, or by eliminating a long category."""
+
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,11 +12,50 @@ from service.solver.quadratic import EPSILON, Quadratic, RowsQuadratic
 
 # An eigendecomposition costs about as much as this many Cholesky factorizations.
 _FEW_ALPHAS = 12
+# A category is eliminated if it has this many levels, and this many for each other term.
+_MANY_LEVELS, _LEVELS_A_TERM = 100, 4
 
 
 def ridge_path(quadratic: Quadratic, penalty: Penalty, alphas: Floats) -> Path | None:
     """None if the answer fails the optimality check, as when the scales are wildly unequal."""
     terms, y_scale = np.arange(quadratic.n_terms), quadratic.scaling.scale[-1]
+    n_levels = len(quadratic.exclusive)
+    has_long_category = n_levels > max(_MANY_LEVELS, _LEVELS_A_TERM * (len(terms) - n_levels))
+    for solve in (_by_elimination, _by_matrix) if has_long_category else (_by_matrix,):
+        with suppress(np.linalg.LinAlgError):
+            coefficients = solve(quadratic, penalty, alphas)
+            coefficients *= quadratic.scaling.inverse_scale[:-1] > 0
+            gradients = quadratic.gradients(terms, coefficients)
+            residuals, excess = penalty.violations(alphas, gradients, terms, coefficients, y_scale)
+            if (excess <= 1).all():
+                return Path(terms, coefficients, residuals)
+    return None
+
+
+def _by_elimination(quadratic: Quadratic, penalty: Penalty, alphas: Floats) -> Floats:
+    """A category's block of G is diagonal, less u·uᵀ for centring. With u as one more unknown's
+    column, its levels are eliminated one by one, which leaves a small system for each alpha."""
+    scaling, xty, levels = quadratic.scaling, quadratic.xty, np.array(quadratic.exclusive)
+    others = np.setdiff1d(np.arange(quadratic.n_terms), levels)
+    u = (scaling.centre * scaling.inverse_scale)[levels]
+    diagonal, coupling = 1 + u**2, np.vstack([quadratic.gram_of(others, levels), u])
+    corner = np.eye(len(others) + 1)
+    corner[:-1, :-1] = quadratic.gram_of(others, others)
+    coefficients = np.empty((len(alphas), quadratic.n_terms))
+    for alpha, b in zip(alphas, coefficients, strict=True):
+        checkpoint()
+        inverse = 1 / (diagonal + alpha * penalty.l2[levels])
+        reduced = corner + np.diag(np.append(alpha * penalty.l2[others], 0))
+        reduced -= (coupling * inverse) @ coupling.T
+        rest = np.linalg.solve(
+            reduced, np.append(xty[others], 0) - coupling @ (inverse * xty[levels])
+        )
+        b[others], b[levels] = rest[:-1], inverse * (xty[levels] - rest @ coupling)
+    return coefficients
+
+
+def _by_matrix(quadratic: Quadratic, penalty: Penalty, alphas: Floats) -> Floats:
+    terms = np.arange(quadratic.n_terms)
     # With b = root·v the penalty is plain ‖v‖².
     root, vector, back = 1 / np.sqrt(penalty.l2), quadratic.xty / np.sqrt(penalty.l2), None
     if isinstance(quadratic, RowsQuadratic):
@@ -31,10 +72,8 @@ def ridge_path(quadratic: Quadratic, penalty: Penalty, alphas: Floats) -> Path |
     by_factoring = len(alphas) <= _FEW_ALPHAS and alphas[-1] > 1e-9 * matrix.trace()
     solved = (_by_cholesky if by_factoring else _by_spectrum)(matrix, alphas, vector)
     coefficients = solved if back is None else solved @ back
-    coefficients *= root * (quadratic.scaling.inverse_scale[:-1] > 0)
-    gradients = quadratic.gradients(terms, coefficients)
-    residuals, excess = penalty.violations(alphas, gradients, terms, coefficients, y_scale)
-    return Path(terms, coefficients, residuals) if (excess <= 1).all() else None
+    coefficients *= root
+    return coefficients
 
 
 def _by_spectrum(matrix: Floats, alphas: Floats, vector: Floats) -> Floats:

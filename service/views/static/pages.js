@@ -12,6 +12,14 @@ on("htmx:sendError", () =>
   say("The service does not answer. Nothing that you entered is lost: try again when it is back."),
 );
 
+// A finished fit's page leaves the history, or Back would bounce off it.
+on("htmx:beforeOnLoad", (event) => {
+  const next = event.detail.xhr.getResponseHeader("hx-redirect");
+  if (!next || !document.getElementById("progress")) return;
+  event.preventDefault();
+  location.replace(next);
+});
+
 on("htmx:beforeSwap", ({ detail }) => {
   if (detail.xhr.getResponseHeader("x-request-id")) return message.replaceChildren();
   detail.shouldSwap = false; // A proxy answered in the service's place.

@@ -1,8 +1,11 @@
 """Leave-one-out residuals from the fit on all rows, where a shortcut applies."""
 
+from collections.abc import Iterator
+from contextlib import suppress
+
 import numpy as np
 
-from service.arrays import Floats
+from service.arrays import Floats, Ints
 from service.regression.estimation.fold_solver import FoldSolver
 from service.regression.spec import Estimator
 from service.runtime.threads import parallel_map
@@ -11,6 +14,9 @@ from service.solver.leave_one_out import LeaveOneOut
 
 # The series multiplies by an explicit inverse, whose error grows with this.
 _MAX_CONDITION = 1e6
+# One eigendecomposition serves every alpha if no penalty is under this share of another.
+_ALIKE = 1e-2
+_CHUNK_CELLS = 1 << 18
 
 
 def shortcut_residuals(full: FoldSolver, estimator: Estimator, alphas: Floats) -> Floats | None:
@@ -29,27 +35,53 @@ def shortcut_residuals(full: FoldSolver, estimator: Estimator, alphas: Floats) -
     ):
         return None
     rows = data.in_memory.rows_in(design.training, encoder)
-    claim_memory(8 * 8 * len(rows) * len(terms))
+    claim_memory(8 * len(rows) * (6 * len(terms) + 8 * len(alphas)))
     z, y, shares = (
         scaling.standardize(rows, terms),
         scaling.response(rows),
         rows.weights / scaling.weight,
     )
     folds = LeaveOneOut(z, y, shares, scaling.intercept, penalties.standardize)
-    gram, l2 = full.quadratic.gram_of(terms, terms), penalties.penalty(0.0, scaling).l2[terms]
+    l2, found = penalties.penalty(0.0, scaling).l2[terms], np.full((len(y), len(alphas)), np.nan)
+    n_together = max(1, _CHUNK_CELLS // len(terms) ** 2)
 
-    def at(alpha: float) -> Floats:
-        if alpha == 0:
-            solution = full.least_squares
-            factor = np.zeros((len(terms), solution.factor.shape[1]))
-            factor[np.searchsorted(terms, solution.terms)] = solution.factor
-        else:
-            try:
-                factor = np.linalg.inv(np.linalg.cholesky(gram + np.diag(alpha * l2))).T
-            except np.linalg.LinAlgError:
-                return np.full(len(y), np.nan)
-        if (factor**2).sum(axis=1).max() > _MAX_CONDITION:
-            return np.full(len(y), np.nan)
-        return folds.errors(factor, factor @ (full.quadratic.xty[terms] @ factor), alpha * l2)
+    def score(steps: Ints, basis: Floats, spectra: Floats) -> None:
+        is_sound = (spectra @ (basis**2).T).max(axis=1) <= _MAX_CONDITION
+        steps, spectra = steps[is_sound], spectra[is_sound]
+        coefficients, leverage, fitted = folds.textbook(basis, spectra)
 
-    return np.column_stack(list(parallel_map(at, alphas.tolist(), z.size > 20_000)))
+        def correct(part: slice) -> None:
+            inverses = (basis * spectra[part, None]) @ basis.T
+            more = folds.corrections(inverses, coefficients[part], alphas[steps[part], None] * l2)
+            leverage[part] += more[0]
+            fitted[part] += more[1]
+
+        if alphas[steps].any():
+            parts = [slice(at, at + n_together) for at in range(0, len(steps), n_together)]
+            list(parallel_map(correct, parts, len(parts) > 1))
+        found[:, steps] = folds.errors(leverage, fitted)
+
+    for each in _inverses(full, terms, l2, alphas):
+        score(*each)
+    return found
+
+
+def _inverses(
+    full: FoldSolver, terms: Ints, l2: Floats, alphas: Floats
+) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """Of G + diag(alpha·l2), as the alphas' places, a basis that they share, and their spectra."""
+    gram, steps = full.quadratic.gram_of(terms, terms), np.flatnonzero(alphas)
+    if len(steps) < len(alphas):
+        solution = full.least_squares
+        factor = np.zeros((len(terms), solution.factor.shape[1]))
+        factor[np.searchsorted(terms, solution.terms)] = solution.factor
+        yield np.flatnonzero(alphas == 0), factor, np.ones((1, factor.shape[1]))
+    if len(steps) and l2.min() > _ALIKE * l2.max():
+        root = l2**-0.5
+        values, vectors = np.linalg.eigh(gram * root * root[:, None])
+        yield steps, vectors * root[:, None], 1 / (np.abs(values) + alphas[steps, None])
+        return
+    for step in steps:
+        with suppress(np.linalg.LinAlgError):
+            factor = np.linalg.inv(np.linalg.cholesky(gram + np.diag(alphas[step] * l2))).T
+            yield np.array([step]), factor, np.ones((1, len(terms)))

@@ -15,7 +15,7 @@ from service.regression.estimation.row_fitter import RowFitter
 from service.regression.spec import Estimator
 from service.runtime.caching import cached_property
 from service.solver.glm.newton import CURVATURE, GRADIENT, Newton, Objective
-from service.solver.glm.path import solve_path
+from service.solver.glm.path import Guide, solve_path
 from service.solver.passes import Passes
 from service.solver.penalized.working_set import largest_alpha
 from service.solver.penalty import Path
@@ -24,6 +24,7 @@ _NO_TERMS = np.zeros(0, np.int64)
 _PLAIN = Estimator("ols", None)
 # A converged fit whose next step would still move the linear predictor this much has no optimum.
 _RUNAWAY = 1e-5
+_ROWS_A_TERM = 10
 
 
 class GlmFitter(RowFitter):
@@ -34,6 +35,13 @@ class GlmFitter(RowFitter):
         super().__init__(designs)
         # By estimator and held-out fold, where the path ended. An extension starts from there.
         self._ends: dict[tuple[Estimator, int | None], tuple[float, Path]] = {}
+        self._guides: dict[Estimator, tuple[Floats, Path]] = {}
+
+    @property
+    def _guides_folds(self) -> bool:
+        """With few rows for each term a fold's path is too far off, and a stream's reads cost."""
+        is_tall = self.data.splits.n_train >= _ROWS_A_TERM * self.design.encoder.n_terms
+        return is_tall and self.data.batch is not None and not self.data.splits.forward
 
     @cached_property
     def _null(self) -> tuple[float, float]:
@@ -126,7 +134,11 @@ class GlmFitter(RowFitter):
         if len(penalized := alphas[alphas > 0]):
             reached, end = self._ends.get((estimator, fold), (0.0, None))
             start = end if end is not None and reached > alphas[0] else self._null_path()
-            paths.append((yield from self._from(solver, estimator, penalized, start, False))[0])
+            guide = None if fold is None else self._guides.get(estimator)
+            solving = self._from(solver, estimator, penalized, start, False, guide)
+            paths.append((yield from solving)[0])
+            if fold is None and self._guides_folds:
+                self._guides[estimator] = penalized, paths[0]
             if end is None or start is end:
                 self._ends[estimator, fold] = penalized[-1], paths[0][np.array([-1])]
         if alphas[-1] == 0 and fold is None:
@@ -138,15 +150,27 @@ class GlmFitter(RowFitter):
         return Path.joined(paths)
 
     def _from(
-        self, solver: FoldSolver, estimator: Estimator, alphas: Floats, start: Path, exact: bool
+        self,
+        solver: FoldSolver,
+        estimator: Estimator,
+        alphas: Floats,
+        start: Path,
+        exact: bool,
+        whole: tuple[Floats, Path] | None = None,
     ) -> Passes[tuple[Path, Floats]]:
-        """Also the step that remains at the last alpha, for every term."""
+        """Also the step that remains at the last alpha. `whole` is the path of all rows."""
         objective, terms = self._objective(solver, estimator, self._null[1]), solver.varying_terms
         if not alphas[0]:
             terms = solver.identified_terms
             if not solver.penalties.signs.any():
                 objective = replace(objective, basis=solver.least_squares.factor)
-        path, step = yield from solve_path(objective, terms, alphas, _point(start, terms), exact)
+        guide = None
+        if whole is not None:
+            slopes = whole[1].on(np.arange(solver.quadratic.n_terms))[:, terms]
+            guide = Guide(whole[0], np.column_stack([whole[1].intercepts, slopes]))  # type: ignore[list-item]
+        path, step = yield from solve_path(
+            objective, terms, alphas, _point(start, terms), exact, guide
+        )
         remaining = np.zeros(solver.quadratic.n_terms)
         remaining[terms] = step[1:]
         return path, remaining
