@@ -62,13 +62,16 @@ class Origin(msgspec.Struct, omit_defaults=True):
         runs = np.column_stack([first_row + starts, lines[starts]]).astype("<i8").tobytes()
         return cls(runs, list(notes[:_LISTED_LINES]), len(notes), n_empty_rows)
 
-    def joined(self, later: "Origin") -> "Origin":
+    def after(self, earlier: "Origin | None") -> "Origin":
+        """Joined to that of the batches before. Those of one table or dataset share theirs."""
+        if earlier is None or earlier is self:
+            return self
         return msgspec.structs.replace(
-            self,
-            line_runs=self.line_runs + later.line_runs,
-            note_lines=(self.note_lines + later.note_lines)[:_LISTED_LINES],
-            n_notes=self.n_notes + later.n_notes,
-            n_empty_rows=self.n_empty_rows + later.n_empty_rows,
+            earlier,
+            line_runs=earlier.line_runs + self.line_runs,
+            note_lines=(earlier.note_lines + self.note_lines)[:_LISTED_LINES],
+            n_notes=earlier.n_notes + self.n_notes,
+            n_empty_rows=earlier.n_empty_rows + self.n_empty_rows,
         )
 
     def shortened(self, n_runs: int) -> "Origin":

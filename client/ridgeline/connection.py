@@ -36,7 +36,7 @@ class Connection:
         if url is not None and data_dir is not None:
             raise ValueError("Give `url` for a server or `data_dir` for a folder, not both.")
         headers = {"user-agent": f"ridgeline/{__version__}"}
-        self.is_local, self._retries = url is None, retries
+        self._retries = retries
         self._http = httpx.Client(
             base_url=_with_scheme(url or "localhost"),
             headers=headers | ({"authorization": f"Bearer {key.strip()}"} if key else {}),

@@ -47,7 +47,7 @@ def write_tables(tables: Iterable[Table], target: Path) -> tuple[Spelling, Origi
     def as_arrow(table: Table) -> pa.Table:
         spelling, origin = table.spelling, table.origin
         if notes:
-            spelling, origin = notes[0][0].joined(spelling), notes[0][1].joined(origin)
+            spelling, origin = notes[0][0].joined(spelling), origin.after(notes[0][1])
         notes[:] = [(spelling, origin.shortened(_LINE_RUNS))]
         by_column = np.ascontiguousarray(table.numbers.T)
         columns = {

@@ -108,7 +108,7 @@ def _stacked(n_bytes: int, tables: Iterator[Table]) -> Table:
         claim_memory(table.numbers.nbytes + sum(column.nbytes for column in table.others.values()))
         matrix[n_rows : n_rows + table.n_rows] = table.numbers
         n_rows, spelling = n_rows + table.n_rows, spelling.joined(table.spelling)
-        origin = table.origin if origin is None else origin.joined(table.origin)
+        origin = table.origin.after(origin)
         for name, column in table.others.items():
             chunks[name] += column.chunks
     others = {name: pa.chunked_array(parts, pa.large_string()) for name, parts in chunks.items()}

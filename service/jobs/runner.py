@@ -15,7 +15,7 @@ from service.api.body.submission import perform_upload
 from service.api.body.upload import Upload
 from service.api.problems import problem, problem_of
 from service.errors import StoppedError, UnavailableError
-from service.operations import datasets
+from service.operations import dataset_files
 from service.operations.outcome import Committed, commit
 from service.operations.services import Services
 from service.runtime.capacity import Ticket
@@ -143,7 +143,7 @@ class JobRunner:
                 jobs.expire(connection, retention)
                 receipts.expire(connection, retention)
                 uploads.expire(connection, retention)
-            datasets.sweep(self._services)
+            dataset_files.sweep(self._services)
 
 
 def _surviving(step: Callable[..., None], *arguments: object) -> None:

@@ -147,7 +147,7 @@ class Predictor:
             for at, span in enumerate(encoder.level_spans):
                 deviations[rows.codes[:, at] < 0, span] = 0
             if found.contributions is not None:
-                found.contributions[:, index] += self._owners @ (deviations * model.slopes).T
+                found.contributions[:, _span(index)] += self._owners @ (deviations * model.slopes).T
             if found.bounds is not None and exact_coverage is not None:
                 found.bounds[:, index] = intervals.exact_bounds(
                     model, exact_coverage, eta, deviations
@@ -161,7 +161,7 @@ class Predictor:
             found, values, index, look_up(located, tables.layout, tables.values)[0] + self.constant
         )
         if found.contributions is not None:
-            found.contributions[:, index] += self._owners @ look_up(
+            found.contributions[:, _span(index)] += self._owners @ look_up(
                 located, tables.layout, tables.values, by_block=True
             )
 
@@ -201,3 +201,8 @@ class Predictor:
         ]
         shares, owners, terms = zip(*entries, strict=True) if entries else ((), (), ())
         return csr_array((shares, (owners, terms)), shape=(len(position), len(sources)))
+
+
+def _span(index: Ints) -> slice:
+    """Of rows that follow each other. Adding through a slice is several times as fast."""
+    return slice(index[0], index[-1] + 1) if len(index) else slice(0)

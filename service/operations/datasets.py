@@ -1,13 +1,9 @@
 """Stored and registered tables."""
 
 import hashlib
-import os
-import time
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import msgspec
@@ -24,6 +20,7 @@ from service.formats.envelope import blocks
 from service.formats.files import Format
 from service.formats.hints import Hints
 from service.formats.payload import Payload
+from service.operations.dataset_files import install, local_copy, path_of, scratch
 from service.operations.describe import moment, next_offset
 from service.operations.outcome import Committed, Recorder, as_json
 from service.operations.services import Services
@@ -31,9 +28,6 @@ from service.origin import Origin, Spelling
 from service.runtime.threads import parallel_map
 from service.runtime.work import last_checkpoint, memory_scope
 from service.storage import blobs, datasets
-
-# Scratch files and files with no entry are swept once they are too old to be work in progress.
-_ABANDONED_SECONDS = 86_400
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -44,11 +38,6 @@ class Manifest(msgspec.Struct, frozen=True):
     # Of the file as it was uploaded, or of the registered parts one after another.
     sha256: str | None = None
     file_name: str | None = None
-
-
-def scratch(services: Services) -> TemporaryDirectory[str]:
-    """A folder on the same disk as the datasets, so that a finished file can be moved in."""
-    return TemporaryDirectory(prefix="scratch-", dir=_folder(services), ignore_cleanup_errors=True)
 
 
 def store_file(
@@ -92,7 +81,7 @@ def open_dataset(services: Services, dataset_id: str, hints: Hints) -> PartsSour
     scheduler = services.settings.dask_scheduler
     mapper = DaskMapper(scheduler) if scheduler else parallel_map
     if manifest.uri is None:
-        path = _local_copy(services, dataset_id)
+        path = local_copy(services, dataset_id)
         return PartsSource(str(path), manifest.contents, hints, partial(_verify_copy, path), mapper)
     verify = partial(_verify, manifest.uri, manifest.stamps, services.settings.data_roots)
     verify()
@@ -117,28 +106,7 @@ def page(services: Services, limit: int, offset: int) -> DatasetPage:
 def delete(services: Services, dataset_id: str) -> None:
     """Only a copy of our own is ever removed; a registered dataset has none."""
     services.database.deleting(lambda connection: datasets.remove(connection, dataset_id))
-    _path(services, dataset_id).unlink(missing_ok=True)
-
-
-def sweep(services: Services) -> None:
-    """Remove what a crash left behind, and copies of datasets that another replica deleted."""
-    for path in _folder(services).glob("scratch-*"):
-        with suppress(OSError):
-            if path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-                for file in path.iterdir():
-                    file.unlink()
-                path.rmdir()
-    # Only there is a file a mere copy, which a wrong guess cannot lose.
-    if services.database.is_shared:
-        with services.database.reading() as connection:
-            known = datasets.ids(connection)
-        for path in _folder(services).glob("d_*.parquet"):
-            with suppress(OSError):
-                if (
-                    path.stem not in known
-                    and path.stat().st_mtime < time.time() - _ABANDONED_SECONDS
-                ):
-                    path.unlink()
+    path_of(services, dataset_id).unlink(missing_ok=True)
 
 
 def _store(
@@ -153,7 +121,7 @@ def _store(
     contents = Contents.of(str(parquet), [""], spelling, origin)
     contents = survey(str(parquet), contents, Hints(services.settings.max_body_bytes))
     dataset_id = f"d_{uuid4().hex}"
-    _install(parquet, _path(services, dataset_id))
+    install(parquet, path_of(services, dataset_id))
     return _add(
         services, dataset_id, Manifest(contents, sha256=digest, file_name=file_name), record
     )
@@ -202,7 +170,7 @@ def _verify(uri: str, stamps: list[Stamp], roots: list[str]) -> None:
 def _add(
     services: Services, dataset_id: str, manifest: Manifest, record: Recorder | None
 ) -> Committed:
-    path = _path(services, dataset_id)
+    path = path_of(services, dataset_id)
     try:
         last_checkpoint()
         with services.database.writing() as connection:
@@ -218,45 +186,6 @@ def _add(
     except BaseException:
         path.unlink(missing_ok=True)
         raise
-
-
-def _local_copy(services: Services, dataset_id: str) -> Path:
-    path = _path(services, dataset_id)
-    if not path.exists():
-        with scratch(services) as folder:
-            copy = _write(Path(folder, "copy"), blobs.pieces(services.database, dataset_id))
-            if not copy.stat().st_size:
-                raise NotFoundError(
-                    "dataset_not_found", "The dataset's file is gone. Upload it again."
-                )
-            _install(copy, path)
-    return path
-
-
-def _write(path: Path, pieces: Iterable[bytes]) -> Path:
-    with path.open("wb") as file:
-        file.writelines(pieces)
-    return path
-
-
-def _install(file: Path, path: Path) -> None:
-    """Move the file into place, and onto the disk before its entry is committed."""
-    for flushed in (file.replace(path), path.parent):
-        descriptor = os.open(flushed, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
-def _folder(services: Services) -> Path:
-    folder = services.settings.data_dir.resolve() / "datasets"
-    folder.mkdir(exist_ok=True)
-    return folder
-
-
-def _path(services: Services, dataset_id: str) -> Path:
-    return _folder(services) / f"{dataset_id}.parquet"
 
 
 def _manifest(entry: datasets.Entry) -> Manifest:

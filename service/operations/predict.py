@@ -78,8 +78,7 @@ def predict(
 
     def tables() -> Iterator[Table]:
         for table in batches():
-            origin, later = scored.origin, table.origin
-            scored.origin = later if origin is None or origin is later else origin.joined(later)
+            scored.origin = table.origin.after(scored.origin)
             yield from table.batches(height)
 
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +10,11 @@ from service.arrays import Floats, Ints
 from service.errors import InvalidError
 from service.regression.data.training_data import TrainingData
 from service.regression.estimation.design import PIECE_CELLS
+from service.regression.estimation.predictors import loss_sums
 from service.regression.resampling import Refit, Refitter, Sweep
 from service.regression.spec import Candidate
 from service.runtime.threads import parallel_map
 from service.runtime.work import checkpoint, claim_memory
-from service.solver.rows import Rows
 
 _DEFAULT_SIZES = 10
 
@@ -43,7 +44,7 @@ def learning_curves(
         )
 
     def errors(task: tuple[int, tuple[Ints, Ints]]) -> tuple[Floats, Floats]:
-        """Σ w·residual² and Σ w·deviance by side and candidate, and each side's Σ w."""
+        """Σ w·deviance and Σ w·residual² by side and candidate, and each side's Σ w."""
         size, (train, test) = task
         claim_memory(64 * (size + len(test)))
         sides = (train[:size], test)
@@ -64,24 +65,15 @@ def learning_curves(
         sums[done // len(splits)] += squares
         weights[done // len(splits), :, 0, 0] += weight
         checkpoint(done / len(tasks))
-    mse, deviance = (sums / weights).transpose(2, 1, 3, 0)
+    deviance, mse = (sums / weights).transpose(2, 1, 3, 0)
     return LearningCurves(list(sizes), refitter.candidates, mse, deviance)
 
 
 def _losses(refit: Refit, n_alphas: int) -> list[Floats]:
-    """On the training rows and on the hold-out: Σ w·residual² and Σ w·deviance by alpha."""
-    splits, height = refit.design.data.splits, max(64, PIECE_CELLS // n_alphas)
-
-    def of_rows(rows: Rows) -> Floats:
-        total = np.zeros((2, n_alphas))
-        for tile in rows.tiles(height):
-            residuals, deviances = refit.errors(tile)
-            total += tile.weights @ residuals**2, tile.weights @ deviances
-        return total
-
-    return [
-        refit.design.reduce(folds, of_rows, np.add) for folds in (splits.training, splits.holdout)
-    ]
+    """On the training rows and on the hold-out."""
+    splits = refit.design.data.splits
+    work = partial(loss_sums, refit.errors, max(64, PIECE_CELLS // n_alphas))
+    return [refit.design.reduce(folds, work, np.add) for folds in (splits.training, splits.holdout)]
 
 
 def _splits(refitter: Refitter) -> list[tuple[Ints, Ints]]:

@@ -14,6 +14,7 @@ from service.regression.estimation.additive.fitter import AdditiveFitter
 from service.regression.estimation.design import Design
 from service.regression.estimation.factory import make_fitter
 from service.regression.estimation.fitter import Fitter
+from service.regression.estimation.predictors import Errors
 from service.regression.selection.auto import compare
 from service.regression.selection.choice import cross_validate
 from service.regression.selection.grids import descending
@@ -68,8 +69,7 @@ class Refit(NamedTuple):
     """One sweep, fitted again."""
 
     design: Design
-    # Of some rows, the residuals and the deviances, each of shape (rows, alphas).
-    errors: Callable[[Rows], tuple[Floats, Floats]]
+    errors: Errors
     # Raw coefficients, of shape (alphas, terms).
     coefficients: Callable[[], Floats]
 

@@ -56,6 +56,12 @@ class Path:
     intercepts: Floats | None = None
 
     @classmethod
+    def empty(cls, n_alphas: int = 1, intercept: float | None = None) -> "Path":
+        """With no terms."""
+        intercepts = None if intercept is None else np.full(n_alphas, intercept)
+        return cls(np.zeros(0, np.int64), np.zeros((n_alphas, 0)), np.zeros(n_alphas), intercepts)
+
+    @classmethod
     def joined(cls, paths: "list[Path]") -> "Path":
         if len(paths) == 1:
             return paths[0]

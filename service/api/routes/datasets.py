@@ -24,6 +24,7 @@ from service.api.routes.parameters import DatasetId, Limit, Offset
 from service.formats.hints import Hints
 from service.limits import body_too_large
 from service.operations import datasets
+from service.operations.dataset_files import scratch
 from service.operations.outcome import Committed, Recorder
 from service.operations.services import Services
 from service.runtime.work import claim_memory
@@ -39,7 +40,7 @@ async def create_dataset(request: Request, services: AppServices) -> Response:
     """Store a table of any size, or register Parquet files by `uri`, to use by `dataset_id`."""
     upload, settings, capacity = intake.upload_of(request), services.settings, services.capacity
     capacity.check_place()
-    with datasets.scratch(services) as folder, Path(folder, "body").open("w+b") as body:
+    with scratch(services) as folder, Path(folder, "body").open("w+b") as body:
         await intake.receive_into(
             request, settings.max_dataset_bytes, lambda piece: run_in_threadpool(body.write, piece)
         )

@@ -112,8 +112,7 @@ def _check_two(labels: list[_Label], target: str) -> None:
             "third_label",
             f"The target {shown(target)} holds {listed(label.text for label in labels[:2])}, but "
             f"{THIS_ROW} has {shown(third.text, 24)}. A binomial target has two labels. Correct "
-            "the "
-            "cell, or list it in `missing_values`.",
+            "the cell, or list it in `missing_values`.",
             row=third.first_row,
             column=target,
         )
@@ -125,8 +124,7 @@ def constant_target(target: str) -> InvalidError:
     return InvalidError(
         "constant_target",
         f"The target {shown(target)} has the same outcome in every training row, so there is "
-        "nothing "
-        "to tell apart. Cells such as None or NA count as gaps. Add rows with another.",
+        "nothing to tell apart. Cells such as None or NA count as gaps. Add rows with another.",
         column=target,
     )
 

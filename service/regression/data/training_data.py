@@ -76,8 +76,7 @@ class TrainingData:
             raise InvalidError(
                 "invalid_option",
                 "`exposure_column` multiplies the prediction, which needs a log link. Set "
-                "`family` to "
-                "poisson, gamma or tweedie, or `target_transform` to log.",
+                "`family` to poisson, gamma or tweedie, or `target_transform` to log.",
             )
         counts = source.reduce(
             roles.names, partial(RowCounts.of, roles, source.n_rows), RowCounts.merged

@@ -16,6 +16,7 @@ from service.regression.estimation.penalties import Penalties
 from service.regression.estimation.quadratics import choose_quadratics
 from service.regression.spec import Estimator
 from service.runtime.caching import cached_property
+from service.runtime.work import claim_memory
 from service.solver.moments import Moments
 from service.solver.penalty import Path
 from service.solver.quadratic import Scaling
@@ -88,6 +89,8 @@ class Fitter(ABC):
     def __init__(self, designs: FoldDesigns) -> None:
         self.designs, self.design, self.data = designs, designs.full, designs.data
         self._quadratics = choose_quadratics(designs)
+        # By estimator and held-out fold, where the path ended. An extension starts from there.
+        self._ends: dict[tuple[Estimator, int | None], tuple[float, Path]] = {}
 
     def on(self, data: TrainingData) -> Self:
         """A fitter of the same terms for other rows."""
@@ -105,6 +108,19 @@ class Fitter(ABC):
         design = self.designs.trained_on(training)
         quadratic, held = self._quadratics.of_fold(design, test)
         return FoldSolver(design, quadratic, self.full.penalties), held
+
+    def _claim_curves(self, grids: Mapping[Estimator, Floats]) -> None:
+        by_alpha = 3 * len(self.data.subsample.order) + 8 * self.design.encoder.n_terms
+        claim_memory(8 * sum(map(len, grids.values())) * by_alpha)
+
+    def _end_before(self, estimator: Estimator, fold: int | None, alphas: Floats) -> Path | None:
+        """The last fit so far, if these alphas carry on below it."""
+        reached, end = self._ends.get((estimator, fold), (0.0, None))
+        return end if reached > alphas[0] else None
+
+    def _note_end(self, estimator: Estimator, fold: int | None, alphas: Floats, path: Path) -> None:
+        if alphas[-1] < self._ends.get((estimator, fold), (np.inf, None))[0]:
+            self._ends[estimator, fold] = alphas[-1], path[np.array([-1])]
 
     @property
     def full(self) -> FoldSolver:

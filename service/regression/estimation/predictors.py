@@ -1,7 +1,7 @@
 """Solved coefficients in the forms that apply to rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,9 @@ from service.solver.families import Family
 from service.solver.penalty import Path
 from service.solver.quadratic import Scaling
 from service.solver.rows import Rows
+
+# Of some rows: the target less the prediction, and the deviance; for several fits, a column each.
+Errors = Callable[[Rows], tuple[Floats, Floats]]
 
 _TILE_CELLS = 1 << 18
 
@@ -58,8 +61,12 @@ class PathPredictor:
         own = self.own_intercepts
         return self.scaling.baseline(slopes) if own is None else float(own[0])
 
+    @property
+    def tile_height(self) -> int:
+        return max(64, _TILE_CELLS // (len(self.terms) + 4 * len(self.slopes)))
+
     def tiles(self, rows: Rows) -> Iterator[Rows]:
-        return rows.tiles(max(64, _TILE_CELLS // (len(self.terms) + 4 * len(self.slopes))))
+        return rows.tiles(self.tile_height)
 
     def linear(self, rows: Rows) -> Floats:
         """The linear predictors, of shape (rows, fits)."""
@@ -121,6 +128,15 @@ class LinearPredictor(RowPredictor):
     def linear(self, rows: Rows) -> Floats:
         eta = rows.combine(self.constant, self.centre, self.slopes)
         return eta if rows.offsets is None else eta + rows.offsets
+
+
+def loss_sums(errors: Errors, height: int, rows: Rows) -> Floats:
+    """Σ w·deviance and Σ w·residual² for each fit, taken `height` rows at a time."""
+    sums = []
+    for tile in rows.tiles(height) if len(rows) else [rows]:
+        residuals, deviances = errors(tile)
+        sums.append((tile.weights @ deviances, tile.weights @ residuals**2))
+    return np.asarray(np.sum(sums, axis=0))
 
 
 def seen_terms(encoder: Encoder, scaling: Scaling) -> Mask:

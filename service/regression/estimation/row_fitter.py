@@ -1,7 +1,7 @@
 """A `Fitter` whose losses cannot be had from moments, and so are summed over rows."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import chain
 from operator import add
@@ -14,10 +14,9 @@ from service.limits import check_refits
 from service.regression.estimation.driver import Task, run_all, run_alone, run_one
 from service.regression.estimation.fitter import Curve, Fitter, Losses
 from service.regression.estimation.fold_solver import FoldSolver
-from service.regression.estimation.predictors import PathPredictor
+from service.regression.estimation.predictors import PathPredictor, loss_sums
 from service.regression.spec import Estimator
 from service.runtime.caching import cached_property
-from service.runtime.work import claim_memory
 from service.solver.families import Family
 from service.solver.passes import Pass, Passes
 from service.solver.penalty import Path
@@ -50,7 +49,7 @@ class RowFitter(Fitter):
 
     @cached_property
     def null_loss(self) -> float:
-        work = partial(_losses, self.data.family, self.full.predictor(self._null_path()))
+        work = _losses(self.data.family, self.full.predictor(self._null_path()))
         return float(
             self.design.reduce(self.design.training, work, add)[0, 0] / self.scaling.weight
         )
@@ -62,9 +61,9 @@ class RowFitter(Fitter):
         return _errors(self.data.family, self.full.predictor(path), rows)
 
     def score_folds(self, grids: Mapping[Estimator, Floats]) -> dict[Estimator, Curve]:
-        data, d = self.data, self.design.encoder.n_terms
+        data = self.data
         check_refits(len(data.test_folds))
-        claim_memory(8 * sum(map(len, grids.values())) * (3 * len(data.subsample.order) + 8 * d))
+        self._claim_curves(grids)
         if len(grids) > 1:
             grids = {each: grids[each] for each in grids if not self._may_drop(each)}
         tasks = [partial(self._task, fold, grids) for fold in (None, *data.test_folds)]
@@ -100,7 +99,7 @@ class RowFitter(Fitter):
                         raise
                     continue  # The penalized estimators are there for such tables.
                 fits = solver.predictor(path)
-                sums = yield Pass(partial(_losses, family, fits), add, held_out=fold is not None)
+                sums = yield Pass(_losses(family, fits), add, held_out=fold is not None)
                 rows = self.data.subsample.rows_in(test, solver.design.encoder)
                 scored[estimator] = path if fold is None else _errors(family, fits, rows)[0], sums
             return scored
@@ -113,9 +112,5 @@ def _errors(family: Family, fits: PathPredictor, rows: Rows) -> tuple[Floats, Fl
     return (rows.target - family.mean(eta)).T, family.deviance(rows.target, eta).T
 
 
-def _losses(family: Family, fits: PathPredictor, rows: Rows) -> Floats:
-    total = np.zeros((2, len(fits.slopes)))
-    for tile in fits.tiles(rows):
-        residuals, deviances = _errors(family, fits, tile)
-        total += tile.weights @ deviances, tile.weights @ residuals**2
-    return total
+def _losses(family: Family, fits: PathPredictor) -> Callable[[Rows], Floats]:
+    return partial(loss_sums, partial(_errors, family, fits), fits.tile_height)

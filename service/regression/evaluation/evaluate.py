@@ -112,8 +112,7 @@ def evaluate(predictor: Predictor, rows: NewRows, rival: Predictor | None = None
         found.n_rows += own.table.n_rows
         found.flag_counts.update(own.flags.counts)
         far_out.update(each.column for each in own.flags.first if each.code == "out_of_range")
-        later = own.table.origin
-        origin = later if origin is None or origin is later else origin.joined(later)
+        origin = own.table.origin.after(origin)
         sample.add(own.values)
         checkpoint(0.99 * found.n_rows / rows.n_rows if rows.n_rows else 0)
         if own.read is None:

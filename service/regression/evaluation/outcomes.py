@@ -21,7 +21,7 @@ from service.table import Table
 class OutcomeReader:
     def __init__(self, model: Model, target: str, weight_column: str | None) -> None:
         """The columns are named as the new table spells them."""
-        self._labels, self._target, self._weight_column = model.labels, target, weight_column
+        self._labels, self._target = model.labels, target
         self._missing_words = frozenset(model.missing_words)
         readings = {} if model.labels else {target: role_reading(model, model.target)}
         if weight_column is not None:

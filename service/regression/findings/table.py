@@ -32,8 +32,8 @@ def about_table(data: TrainingData) -> Iterator[Finding]:
             yield Finding(
                 "garbled_text",
                 "These levels look like UTF-8 that was read in another encoding: "
-                f"{listed(garbled)}. "
-                "The file may mix two encodings. Save all of it as UTF-8, and fit again.",
+                f"{listed(garbled)}. The file may mix two encodings. Save all of it as UTF-8, and "
+                "fit again.",
                 [name],
             )
 
@@ -43,8 +43,7 @@ def about_file(origin: Origin) -> Iterator[Finding]:
         yield Finding(
             "sheet_chosen",
             f"The sheet {shown(origin.sheet or '')} was read, and not "
-            f"{listed(origin.other_sheets)}. "
-            "Set `sheet` to read another.",
+            f"{listed(origin.other_sheets)}. Set `sheet` to read another.",
         )
     if lines := origin.note_lines:
         more = f" and {origin.n_notes - len(lines):,} more" * (origin.n_notes > len(lines))

@@ -46,8 +46,7 @@ def about_terms(fitted: Fitted, n_terms: int) -> Iterator[Finding]:
     if n_terms > 1 and n_rows < (needed := n_terms * log(n_terms)):
         advice = (
             "The predictions may hold, but which terms are kept and how large they are will "
-            "change with "
-            "the rows. /bias-variance tells how often each is selected."
+            "change with the rows. /bias-variance tells how often each is selected."
             if alpha
             else f"About {needed:,.0f} are needed to estimate them well. Set `method` to "
             "`linear`, which adds a penalty."

@@ -1,6 +1,7 @@
 """Additive models of one table: on all its training rows, and on each fold to judge them."""
 
 from dataclasses import replace
+from functools import partial
 from operator import add
 from typing import NamedTuple
 
@@ -13,16 +14,15 @@ from service.regression.data.target import constant_target
 from service.regression.data.training_data import TrainingData
 from service.regression.estimation.additive.bases import Bases
 from service.regression.estimation.additive.learner import AdditiveFit, Learner
-from service.regression.estimation.design import Design
+from service.regression.estimation.design import PIECE_CELLS, Design
 from service.regression.estimation.fitter import Curve, Losses
-from service.regression.estimation.predictors import RowPredictor
+from service.regression.estimation.predictors import RowPredictor, loss_sums
 from service.regression.spec import ADDITIVE
 from service.runtime.caching import cached_property
 from service.runtime.threads import parallel_map
 from service.runtime.work import checkpoint, claim_memory, stage
 from service.solver.families import Gaussian
 from service.solver.penalty import Path
-from service.solver.rows import Rows
 
 _PAIR_ROUNDS = 3
 # Another round of pairs is tried if the last one lowered the held-out deviance by this share.
@@ -132,7 +132,7 @@ class AdditiveFitter:
             )
             for at in (0, 1)
         )
-        path = Path(np.zeros(0, np.int64), np.zeros((1, 0)), np.zeros(1))
+        path = Path.empty()
         curve = Curve(
             ADDITIVE,
             np.zeros(1),
@@ -147,10 +147,4 @@ class AdditiveFitter:
 
 
 def _losses_on(design: Design, folds: FoldRange, predictor: RowPredictor) -> Floats:
-    """Σ w·deviance and Σ w·residual²."""
-
-    def of_rows(rows: Rows) -> Floats:
-        residuals, deviances = predictor.errors(rows)
-        return np.array([rows.weights @ deviances, rows.weights @ residuals**2])
-
-    return design.reduce(folds, of_rows, add)
+    return design.reduce(folds, partial(loss_sums, predictor.errors, PIECE_CELLS), add)

@@ -9,7 +9,6 @@ from service.arrays import Floats
 from service.limits import check_refits
 from service.regression.estimation.estimate import Estimate
 from service.regression.estimation.fitter import Curve, Fitter, Losses
-from service.regression.estimation.fold_designs import FoldDesigns
 from service.regression.estimation.fold_solver import FoldSolver
 from service.regression.estimation.gaussian.errors import residuals_of, squared_errors
 from service.regression.estimation.gaussian.estimate import estimate
@@ -17,7 +16,7 @@ from service.regression.estimation.gaussian.leave_one_out import shortcut_residu
 from service.regression.estimation.predictors import LinearPredictor
 from service.regression.spec import Estimator
 from service.runtime.threads import parallel_map
-from service.runtime.work import checkpoint, claim_memory
+from service.runtime.work import checkpoint
 from service.solver.families import GAUSSIAN
 from service.solver.penalty import Path
 from service.solver.rows import Rows
@@ -27,11 +26,6 @@ _FoldScore = tuple[Floats, Floats]
 
 
 class GaussianFitter(Fitter):
-    def __init__(self, designs: FoldDesigns) -> None:
-        super().__init__(designs)
-        # By estimator and held-out fold, where the path ended. An extension starts from there.
-        self._ends: dict[tuple[Estimator, int | None], tuple[float, Path]] = {}
-
     @property
     def null_loss(self) -> float:
         return float(self.scaling.scale[-1] ** 2)
@@ -56,7 +50,7 @@ class GaussianFitter(Fitter):
 
     def score_folds(self, grids: Mapping[Estimator, Floats]) -> dict[Estimator, Curve]:
         data, d = self.data, self.design.encoder.n_terms
-        claim_memory(8 * sum(map(len, grids.values())) * (3 * len(data.subsample.order) + 8 * d))
+        self._claim_curves(grids)
         shortcuts = {each: shortcut_residuals(self.full, each, grids[each]) for each in grids}
         refits = _refits(shortcuts, data.test_folds)
         fitted: dict[Estimator, tuple[Path, Floats]] = {}
@@ -110,14 +104,11 @@ class GaussianFitter(Fitter):
         self, solver: FoldSolver, fold: int | None, estimator: Estimator, alphas: Floats
     ) -> Path:
         checkpoint()
-        reached, end = self._ends.get((estimator, fold), (0.0, None))
-        start = None
-        if end is not None and reached > alphas[0]:
-            start = end.on(np.arange(solver.quadratic.n_terms))[0]
+        end = self._end_before(estimator, fold, alphas)
+        start = None if end is None else end.on(np.arange(solver.quadratic.n_terms))[0]
         path = solver.path(estimator, alphas, start)
-        if estimator.l1_ratio and (end is None or start is not None):
-            last = Path(path.terms, path.coefficients[-1:].copy(), path.kkt_residuals[-1:])
-            self._ends[estimator, fold] = alphas[-1], last
+        if estimator.l1_ratio:
+            self._note_end(estimator, fold, alphas, path)
         return path
 
 

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from service.arrays import Floats
 from service.regression.estimation.driver import run_one
 from service.regression.estimation.estimate import Estimate, log_factors
@@ -28,8 +26,7 @@ class LogFitter(RowFitter):
         return _for_means(solver, solver.path(estimator, alphas))
 
     def _null_path(self) -> Path:
-        empty = Path(np.zeros(0, np.int64), np.zeros((1, 0)), np.zeros(1))
-        return run_one(self.design, _for_means(self.full, empty))
+        return run_one(self.design, _for_means(self.full, Path.empty()))
 
 
 def _for_means(solver: FoldSolver, path: Path) -> Passes[Path]:

@@ -33,8 +33,6 @@ class GlmFitter(RowFitter):
 
     def __init__(self, designs: FoldDesigns) -> None:
         super().__init__(designs)
-        # By estimator and held-out fold, where the path ended. An extension starts from there.
-        self._ends: dict[tuple[Estimator, int | None], tuple[float, Path]] = {}
         self._guides: dict[Estimator, tuple[Floats, Path]] = {}
 
     @property
@@ -63,7 +61,7 @@ class GlmFitter(RowFitter):
         return run_one(self.design, solve())
 
     def _null_path(self) -> Path:
-        return _constant(self._null[0], 1)
+        return Path.empty(1, self._null[0])
 
     @cached_property
     def _null_gradient(self) -> Floats:
@@ -129,18 +127,16 @@ class GlmFitter(RowFitter):
                 family.link(family.inside(each.mean[-1:], n_rows))
                 for each in (solver.scaling, self.scaling)
             )
-            return _constant(self._null[0] + float(own[0] - whole[0]), len(alphas))
+            return Path.empty(len(alphas), self._null[0] + float(own[0] - whole[0]))
         paths = []
         if len(penalized := alphas[alphas > 0]):
-            reached, end = self._ends.get((estimator, fold), (0.0, None))
-            start = end if end is not None and reached > alphas[0] else self._null_path()
+            start = self._end_before(estimator, fold, alphas) or self._null_path()
             guide = None if fold is None else self._guides.get(estimator)
             solving = self._from(solver, estimator, penalized, start, False, guide)
             paths.append((yield from solving)[0])
             if fold is None and self._guides_folds:
                 self._guides[estimator] = penalized, paths[0]
-            if end is None or start is end:
-                self._ends[estimator, fold] = penalized[-1], paths[0][np.array([-1])]
+            self._note_end(estimator, fold, penalized, paths[0])
         if alphas[-1] == 0 and fold is None:
             paths.append(self._unpenalized[0])
         elif alphas[-1] == 0:
@@ -203,10 +199,6 @@ def _is_one_sided(solver: FoldSolver) -> bool:
     """Whether every target is at an end of the family's range, which no intercept reaches."""
     mean = solver.scaling.mean[-1:]
     return not np.isfinite(solver.design.data.family.link(mean)).all()
-
-
-def _constant(intercept: float, count: int) -> Path:
-    return Path(_NO_TERMS, np.zeros((count, 0)), np.zeros(count), np.full(count, intercept))
 
 
 def _point(path: Path, terms: Ints) -> Floats:
