@@ -145,7 +145,7 @@ def against_lightgbm(folder):
             "85%" + ", **missed**" * bool(worst_fifth < 0.85),
         ),
         ("… their width over `linear`'s", f"{gmean(numbers.narrower):.2f}", ""),
-        ("Time over LightGBM's", *at_most(gmean(found.slower), 2, "{:.2f}".format)),
+        ("Time over LightGBM's", *at_most(gmean(found.slower), 1, "{:.2f}".format)),
     ):
         yield [f"**{label}**", "", "", f"**{value}**", target and f"Target: {target}", "", ""]
 

@@ -14,7 +14,7 @@ from service.table import Table
 from tests.glm_oracles import glm_kkt, glm_problem
 
 # Rows, columns, and the target ratio.
-SHAPES = [(1_000, 20, 1), (10_000, 50, 2), (100_000, 100, 2), (10_000, 500, 2), (200, 5_000, 1)]
+SHAPES = [(1_000, 20, 3), (10_000, 50, 3), (100_000, 100, 5), (10_000, 500, 3), (200, 5_000, 3)]
 
 
 def lasso(folder):

@@ -61,7 +61,7 @@ def fitting_work():
     yield "/fit, CSV; 50,000 × 50", 1.5, fit, frame.to_csv(index=False).encode(), CSV
     european = frame.to_csv(index=False, sep=";", decimal=",").encode()
     yield "/fit, CSV with decimal commas; 50,000 × 50", 1.5, f"{fit}&decimal=,", european, CSV
-    yield "/fit, CSV; 500 × 50", 1.5, fit, frame[:500].to_csv(index=False).encode(), CSV
+    yield "/fit, CSV; 500 × 50", 1, fit, frame[:500].to_csv(index=False).encode(), CSV
     yield (
         "/fit, CSV; 100 × 10,000",
         1.5,
@@ -72,7 +72,7 @@ def fitting_work():
     yield "/fit, Parquet; 50,000 × 50", None, fit, frame.to_parquet(), PARQUET
     yield (
         "/fit, JSON records; 10,000 × 50",
-        None,
+        2,
         fit,
         json.dumps({"data": frame[:10_000].to_dict("records")}).encode(),
         JSON,
@@ -179,7 +179,7 @@ def predicting(folder):
                 "one row by V2, requests a second",
                 f"{ours:,.0f}",
                 f"MLServer {mlserver:,.0f}",
-                *verdict(ours / mlserver, None),
+                *verdict(ours / mlserver, 3),
             ]
         for rows in (1, 1000):
             ours, theirs = (
@@ -193,9 +193,9 @@ def predicting(folder):
                 *verdict(theirs / ours, None),
             ]
         frame = frame_of(X, y).drop(columns="y").round(5)
-        for name, body, kind in (
-            ("Arrow", as_arrow(frame), ARROW),
-            ("CSV", frame.to_csv(index=False).encode(), CSV),
+        for name, body, kind, target in (
+            ("Arrow", as_arrow(frame), ARROW, 3),
+            ("CSV", frame.to_csv(index=False).encode(), CSV, None),
         ):
             ours = request_time(server.api, f"/predict?model_id={ids[0]}", body, kind, kind)
             theirs = request_time(plain, f"/predict-file?model_id={ids[1]}", body, kind, kind)
@@ -203,5 +203,5 @@ def predicting(folder):
                 f"a million as {name}, both ways",
                 duration(ours),
                 duration(theirs),
-                *verdict(theirs / ours, None),
+                *verdict(theirs / ours, target),
             ]

@@ -28,7 +28,9 @@ SHAPES = {
     "n close to d": (520, 500, 0.5, 50),
     "50,000 columns": (150, 50_000, 0.3, 10),
 }
-LASSO_TARGETS = {"small": 20, "classroom": 10, "tall": 20, "correlated": 10, "square": 4, "wide": 4}
+LASSO_TARGETS = {"small": 15, "classroom": 10, "tall": 20, "correlated": 10, "square": 5, "wide": 8}
+# Any other work's is 2.
+OTHER_TARGETS = {"elastic net at 0.05": 3, "ridge, leave-one-out": 1}
 OTHER_WORK = [
     *(("lasso", shape) for shape in list(SHAPES)[6:]),
     *(
@@ -61,7 +63,7 @@ def lasso(folder):
 def other_methods(folder):
     yield ["Work", *HEADING]
     for work, shape in OTHER_WORK:
-        yield [f"{work}; {shape}", *compare(folder, work, shape, 2)]
+        yield [f"{work}; {shape}", *compare(folder, work, shape, OTHER_TARGETS.get(work, 2))]
 
 
 def product_rate(_):

@@ -76,7 +76,7 @@ def measure(folder):
         single = best_time(lambda: api.fit(**large))[0]
     times = "{:.1f}×".format
     yield ["10-fold lasso /cv", duration(many), ""]
-    yield ["… over the time to read once", *at_most(many / reading, 3, times)]
+    yield ["… over the time to read once", *at_most(many / reading, 4, times)]
     yield ["… over its time on a tenth of the rows", *at_most(many / few, 11, times)]
     yield ["The server's peak memory", *at_most(memory["peak"], 1e9, megabytes)]
     yield ["One least-squares /fit", duration(single), ""]

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from ridgeline.schemas.evaluation import Evaluation
 from ridgeline.schemas.models import Finding, Model, ModelEntry, Scores
-from ridgeline.wording import CHANGES, headline_error, model_kind, plainly, reference_of
+from ridgeline.wording import CHANGES, flagged, headline_error, model_kind, plainly, reference_of
 
 _LISTED, _BAR = 8, 20
 _TYPES = {
@@ -89,10 +89,12 @@ def of_evaluation(found: Evaluation) -> RenderableType:
         for name, each in found.drift.items()
         if each.change
     ]
+    flags = [(flagged(code, count),) for code, count in found.flag_counts.items() if count]
     return Group(
         _text(f"{reference_of(found)} on {found.n_rows:,} new rows", "bold"),
         *_section("How far off it is", rows or [("The table has no target to score against.",)]),
         *_section("Drift", drifted[:_LISTED] or [("No column has drifted.",)]),
+        *(_section("Flagged cells", flags) if flags else ()),
         *_findings(found.findings),
     )
 

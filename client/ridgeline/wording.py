@@ -10,6 +10,13 @@ CHANGES = {
     "gaps": "another share of gaps",
     "unseen_levels": "many new levels",
 }
+# What a flagged cell is.
+FLAGS = {
+    "imputed": "empty",
+    "unseen_level": "a value that the model has never seen",
+    "out_of_range": "far outside the range that the model knows",
+    "broken_relation": "at odds with other columns, from which it always followed in training",
+}
 _METHODS = {
     "ols": "Least squares",
     "ridge": "Ridge",
@@ -53,3 +60,7 @@ class _Labelled(Protocol):
 
 def reference_of(label: _Labelled) -> str:
     return f"{label.name}:{label.version}" if label.name else label.model_id
+
+
+def flagged(code: str, count: int) -> str:
+    return f"{count:,} {'cell is' if count == 1 else 'cells are'} {FLAGS[code]}."

@@ -1,6 +1,7 @@
 """Checks that a model from outside hangs together, before any kernel indexes with it."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -16,9 +17,13 @@ from service.model.profile import level_bins
 from service.runtime.work import checkpoint
 from service.table import check_names
 
+# Each part's name and whether it is valid. They are lazy, so a check may rely on those before it.
+Checks = Iterator[tuple[str, bool]]
+
 
 def validate_model(model: Model) -> None:
-    for part, holds in _checks(model):
+    groups = (_inputs, _fit, _intervals, _tables, _summaries)
+    for part, holds in chain.from_iterable(group(model) for group in groups):
         if not holds:
             raise InvalidError(
                 "invalid_model",
@@ -28,8 +33,7 @@ def validate_model(model: Model) -> None:
     check_names(model.term_names, "term")
 
 
-def _checks(model: Model) -> Iterator[tuple[str, bool]]:
-    """Each part's name and whether it is valid. Lazy, so a check may rely on those before it."""
+def _inputs(model: Model) -> Checks:
     columns, encoder = model.columns, model.encoder
     yield "feature_names", 0 < len(model.feature_names) <= MAX_COLUMNS
     yield (
@@ -40,6 +44,13 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
             and reading.kind != "identifier"
             and 1800 < reading.first_year < 2100
             for reading in model.readings.values()
+        ),
+    )
+    yield (
+        "role_readings",
+        all(
+            reading.kind in ("number", "boolean", "date") and 1800 < reading.first_year < 2100
+            for reading in (model.role_readings or {}).values()
         ),
     )
     n_numbers, powers = len(columns.numbers), encoder.powers
@@ -96,7 +107,10 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         *([powers.centre, powers.unit] if powers else []),
     ]
     yield "low", all(len(array) == n_numbers and _bounded(array) for array in by_column)
-    n_terms = encoder.n_terms
+
+
+def _fit(model: Model) -> Checks:
+    encoder, n_terms = model.encoder, model.encoder.n_terms
     yield (
         "slopes",
         n_terms <= MAX_TERMS
@@ -110,7 +124,29 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     yield "references", all(encoder.n_dense <= term < n_terms for term in model.references.tolist())
     yield "train", all(each.mse >= 0 and each.n > 0 for each in (model.train, model.test) if each)
     yield "alpha", model.alpha >= 0 and 0 <= (model.l1_ratio or 0) <= 1
-    yield "scatter", len(model.scatter.predicted) == len(model.scatter.residuals) <= 10_000
+    yield (
+        "family",
+        (
+            (model.family == "binomial") == (model.labels is not None)
+            and (model.family == "tweedie") == (1 < (model.tweedie_power or 0) < 2)
+            and (model.family == "gaussian" or model.target_transform is None)
+            and (model.target_transform is not None or model.log_factor == 0)
+        ),
+    )
+    if relations := model.relations:
+        terms = [*relations.terms.tolist(), *relations.leads.tolist()]
+        yield (
+            "relations",
+            (
+                0 < len(relations.weights) == len(relations.terms) * len(relations.leads)
+                and all(0 <= term < n_terms for term in terms)
+                and bool((np.diff(relations.terms) > 0).all())
+            ),
+        )
+
+
+def _intervals(model: Model) -> Checks:
+    n_terms = model.encoder.n_terms
     if inference := model.inference:
         size = len(inference.factor or b"")
         yield (
@@ -130,16 +166,10 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         yield "calibration", 0 < len(calibration.quantiles) <= calibration.n
         if widths := calibration.widths:
             yield "calibration", _in_step(widths.knots, widths.below, widths.above, widths.zeros)
-    if relations := model.relations:
-        terms = [*relations.terms.tolist(), *relations.leads.tolist()]
-        yield (
-            "relations",
-            (
-                0 < len(relations.weights) == len(relations.terms) * len(relations.leads)
-                and all(0 <= term < n_terms for term in terms)
-                and bool((np.diff(relations.terms) > 0).all())
-            ),
-        )
+
+
+def _tables(model: Model) -> Checks:
+    columns, n_terms = model.columns, model.encoder.n_terms
     if tables := model.additive:
         yield "additive", all(_is_sound(axis, columns) for axis in tables.axes) and not n_terms
         yield (
@@ -151,6 +181,11 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
         )
         yield "additive", tables.layout[-1, 2] == len(tables.values) and _bounded(tables.values)
     yield "method", (model.method == "additive") == (tables is not None)
+
+
+def _summaries(model: Model) -> Checks:
+    columns, n_numbers = model.columns, len(model.columns.numbers)
+    yield "scatter", len(model.scatter.predicted) == len(model.scatter.residuals) <= 10_000
     yield (
         "importances",
         all(
@@ -161,22 +196,6 @@ def _checks(model: Model) -> Iterator[tuple[str, bool]]:
     if ranking := model.ranking:
         yield "ranking", _in_step(ranking.false_positive_rate, ranking.true_positive_rate)
         yield "ranking", _in_step(ranking.predicted, ranking.observed)
-    yield (
-        "family",
-        (
-            (model.family == "binomial") == (model.labels is not None)
-            and (model.family == "tweedie") == (1 < (model.tweedie_power or 0) < 2)
-            and (model.family == "gaussian" or model.target_transform is None)
-            and (model.target_transform is not None or model.log_factor == 0)
-        ),
-    )
-    yield (
-        "role_readings",
-        all(
-            reading.kind in ("number", "boolean", "date") and 1800 < reading.first_year < 2100
-            for reading in (model.role_readings or {}).values()
-        ),
-    )
     if profile := model.profile:
         n_edges = len(profile.edges) // max(n_numbers, 1)
         bins = [

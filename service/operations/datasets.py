@@ -16,7 +16,7 @@ from service.datasets.locations import Stamp, open_part, permitted, stamp_parts
 from service.datasets.parts import PartsSource, survey
 from service.errors import ConflictError, InvalidError, NotFoundError, UnreadableError
 from service.formats.arrow.tables import reading
-from service.formats.envelope import blocks
+from service.formats.blocks import blocks
 from service.formats.files import Format
 from service.formats.hints import Hints
 from service.formats.payload import Payload

@@ -6,7 +6,7 @@ import msgspec
 
 from ridgeline.schemas.resources import Accepted, Job
 from service.errors import BusyError
-from service.formats.envelope import blocks
+from service.formats.blocks import blocks
 from service.operations.describe import moment
 from service.operations.outcome import Committed, Recorder, as_json
 from service.operations.services import Services

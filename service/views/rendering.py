@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ridgeline.wording import headline_error, model_kind, reference_of
+from ridgeline.wording import flagged, headline_error, model_kind, reference_of
 from service.views.names import shortened
 from service.views.scales import figure
 
@@ -43,6 +43,7 @@ def _environment() -> Environment:
     environment.filters |= {
         "figure": figure,
         "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "flagged": flagged,
         "kind": model_kind,
         "error": _error,
         "duration": _duration,

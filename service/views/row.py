@@ -14,13 +14,6 @@ from service.views.effects import effect_scale
 from service.views.names import shortened
 from service.views.scales import change, figure, moment
 
-# What a flagged cell is.
-FLAGS = {
-    "imputed": "empty",
-    "unseen_level": "a value that the model has never seen",
-    "out_of_range": "far outside the range that the model knows",
-    "broken_relation": "at odds with other columns, from which it always followed in training",
-}
 _LISTED = 12
 
 

@@ -169,6 +169,13 @@ def test_results_show_as_text_in_a_notebook(client):
         assert "\x1b" not in repr(result)
 
 
+def test_an_evaluation_shows_flagged_cells_that_are_too_few_to_be_drift(client):
+    table = {"shop": ["a", "b"] * 50, "y": np.arange(100) % 4}
+    found = client.fit(table, "y").evaluate(table | {"shop": ["c", *table["shop"][1:]]})
+    assert "No column has drifted" in str(found)
+    assert "1 cell is a value that the model has never seen" in str(found)
+
+
 def test_with_no_url_it_works_beside_a_server_on_its_folder(server, client, model):
     with threadpool_limits(2, "blas"), ridgeline.Client(data_dir=server.folder / "data") as local:
         threads = threadpool_info()

@@ -79,3 +79,14 @@ def test_small_files_that_expand_are_refused(servers):
 def test_a_row_of_totals_is_refused(api):
     text = "c,x,y\n" + "".join(f"a,{n},{2 * n + 1}\n" for n in range(10)) + "Total,45,100\n"
     assert api.refused("/fit", text, target="y")["line"] == 12
+
+
+@pytest.mark.parametrize("key", ["X", "data"])
+@pytest.mark.parametrize(
+    ("fault", "advice"),
+    [("NaN", "write null"), ("-Infinity", "write null"), ("1,", "stray comma")],
+)
+def test_broken_json_is_advised_by_its_own_fault(api, key, fault, advice):
+    rows = f"[[1], [{fault}]]" if key == "X" else f'[{{"a": 1}}, {{"a": {fault}}}]'
+    reply = api.send_table("/fit", f'{{"{key}": {rows}}}'.encode(), "application/json")
+    assert advice in reply.json()["detail"]

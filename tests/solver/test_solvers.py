@@ -79,7 +79,9 @@ def test_leave_one_out_equals_refits_with_their_own_scaling():
     quadratic, l2 = quadratic_of(rows_of(X, y), "rows"), np.full(4, 0.3)
     inverse = np.linalg.inv(quadratic.z.T @ quadratic.z + np.diag(l2))
     folds = LeaveOneOut(quadratic.z, quadratic.y, np.full(40, 1 / 40), True, True)
-    errors = folds.errors(np.linalg.cholesky(inverse), inverse @ quadratic.xty, l2)
+    coefficients, leverage, fitted = folds.textbook(np.linalg.cholesky(inverse), np.ones((1, 4)))
+    more = folds.corrections(inverse[None], coefficients, l2[None])
+    errors = folds.errors(leverage + more[0], fitted + more[1])
     assert np.mean(errors**2) == pytest.approx(plain_cv(X, y, np.arange(40), [0.3], 0)[0], rel=1e-9)
 
 

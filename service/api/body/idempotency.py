@@ -15,7 +15,7 @@ from service.api.context import context_of
 from service.api.exchange import header
 from service.api.replies import Answer
 from service.errors import InvalidError
-from service.formats.envelope import blocks
+from service.formats.blocks import blocks
 from service.operations.outcome import Committed, Recorder
 from service.storage import receipts
 from service.storage.receipts import Receipt

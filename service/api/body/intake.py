@@ -15,7 +15,7 @@ from service.api.body.upload import Upload
 from service.api.context import context_of
 from service.api.exchange import exchange_of, header
 from service.errors import StoppedError
-from service.formats.envelope import file_name_of
+from service.formats.multipart import file_name_of
 from service.limits import body_too_large
 from service.runtime.capacity import Ticket
 from service.runtime.heap import HUGE_PAGE, with_room

@@ -11,8 +11,9 @@ import msgspec
 from python_multipart.multipart import parse_options_header
 
 from service.errors import UnsupportedFormatError, shown
-from service.formats.envelope import GZIP_MAGIC, Form, blocks, inflated
+from service.formats.blocks import GZIP_MAGIC, blocks, inflated
 from service.formats.files import Format, recognize
+from service.formats.multipart import Form
 from service.runtime.work import claim_memory
 
 JSON, FORM = "application/json", "multipart/form-data"

@@ -13,7 +13,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from ridgeline.schemas.options import EvaluateOptions, PredictOptions
-from ridgeline.wording import CHANGES
+from ridgeline.wording import CHANGES, FLAGS
 from service.api.body.query import options_from_text
 from service.api.body.upload import CSV
 from service.api.browser import page
@@ -62,7 +62,7 @@ async def try_row(model_id: str, request: Request, services: AppServices) -> Res
         try:
             found = trials.predict_row(services, loaded, cells)
             start, bars = row.explained(model, found, cells)
-            values |= {"found": found, "start": start, "bars": bars, "flags": row.FLAGS}
+            values |= {"found": found, "start": start, "bars": bars, "flags": FLAGS}
         except RidgelineError as error:
             error.place = "this row"
             values["message"], status = message_of(error)
@@ -91,7 +91,7 @@ async def score(model_id: str, request: Request, upload: str = "") -> Response:
         scored = _scored(request, model_id, payload, form)
         with closing(scored.reply):
             head = next(scored.reply.blocks()).decode(errors="replace")
-        return {"scored": scored, "head": list(_first_rows(head)), "flags": row.FLAGS}
+        return {"scored": scored, "head": list(_first_rows(head))}
 
     return await run(request, lambda: _file_page(request, "score.html", model_id, upload, use))
 

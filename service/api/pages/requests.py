@@ -15,7 +15,7 @@ from service.api.body.upload import Upload
 from service.api.context import context_of
 from service.api.problems import problem_of
 from service.errors import InvalidError, RidgelineError
-from service.formats.envelope import blocks
+from service.formats.blocks import blocks
 from service.formats.payload import Payload
 from service.operations.services import Services
 from service.runtime.work import last_checkpoint

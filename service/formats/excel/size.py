@@ -7,7 +7,7 @@ from functools import reduce
 from io import BytesIO
 from zipfile import ZipFile
 
-from service.formats.envelope import blocks
+from service.formats.blocks import blocks
 from service.formats.hints import Hints
 from service.limits import body_too_large, check_shape
 from service.runtime.work import claim_memory

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from service.arrays import Floats
 from service.errors import InvalidError, RidgelineError, UnreadableError, shown
-from service.formats.envelope import count_byte
+from service.formats.blocks import count_byte
 from service.formats.hints import Hints
 from service.formats.json.matrix import find_matrix, quick_rows
 from service.formats.json.records import quick_records
@@ -267,10 +267,14 @@ def _malformed(body: bytes, message: str) -> RidgelineError:
     elif found and key_end > 1 and body[key_end - 2 : key_end] == b'"y':
         row = body.count(b",", key_end, at)
         where = f", in row {row} of `y`"
+    advice = (
+        "JSON has no NaN or Infinity: write null for a missing value."
+        if re.search(rb"(?i)nan|inf", body[max(0, at - 3) : at + 5])
+        else "Look there for a stray comma or text, or for a body that is cut short."
+    )
     return UnreadableError(
         "invalid_json",
-        f"The body stops being JSON at byte {at} (line {line}){where}. JSON has no NaN or "
-        "Infinity: write null for a missing value.",
+        f"The body stops being JSON at byte {at} (line {line}){where}. {advice}",
         row=row,
         line=line,
     )

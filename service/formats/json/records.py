@@ -46,36 +46,33 @@ def quick_records(data: msgspec.Raw, hints: Hints) -> Table | None:
     if (template := _template(view)) is None:
         return None
     keys, gaps, start = template
-    pieces, n_rows = [], 0
+    # Room for as many records as could fit. Only the part that is filled takes memory.
+    matrix = np.empty((len(view) // (sum(map(len, gaps)) + len(keys)) + 1, len(keys)))
+    kinds, texts, n_rows = np.zeros(len(keys), np.uint8), [], 0
     try:
         for piece in parallel_map(_converted, _scanned(view, gaps, start)):
-            check_shape(n_rows := n_rows + len(piece.numbers), len(keys), hints.max_cells)
-            claim_memory(
-                2 * piece.numbers.nbytes + sum(each.nbytes for each in piece.texts.values())
-            )
-            pieces.append(piece)
+            first, n_rows = n_rows, n_rows + len(piece.numbers)
+            check_shape(n_rows, len(keys), hints.max_cells)
+            claim_memory(piece.numbers.nbytes + sum(each.nbytes for each in piece.texts.values()))
+            matrix[first:n_rows] = piece.numbers
+            kinds |= piece.kinds & ~np.uint8(_ESCAPED)
+            texts.append((piece.texts, n_rows - first))
     except (pa.ArrowInvalid, msgspec.DecodeError, _IrregularError):
         return None
-    kinds = np.bitwise_or.reduce([piece.kinds for piece in pieces]) & ~np.uint8(_ESCAPED)
     names, numeric, others = named_columns(keys), [], {}
     for at, name in names.items():
         if kinds[at] == _TEXT or (kinds[at] == _BOOLEAN and not hints.keeps(name)):
             others[name] = pa.chunked_array(
-                [
-                    each.texts.get(at) or pa.nulls(len(each.numbers), pa.large_string())
-                    for each in pieces
-                ]
+                [own.get(at) or pa.nulls(height, pa.large_string()) for own, height in texts]
             )
         elif kinds[at] <= _NUMBER and not (hints.wants_text(name) or hints.keeps(name)):
             numeric.append(at)
         else:
             return None
-    matrix = np.concatenate(
-        [
-            each.numbers if len(numeric) == len(keys) else each.numbers.take(numeric, 1)
-            for each in pieces
-        ]
-    )
+    matrix = matrix[:n_rows]
+    if len(numeric) < len(keys):
+        claim_memory(8 * n_rows * len(numeric))
+        matrix = matrix.take(numeric, 1)
     positions = {names[at]: place for place, at in enumerate(numeric)}
     kept = {name: column for name, column in others.items() if hints.keeps(name)}
     return Table(list(names.values()), matrix, positions, others, kept=kept)
