@@ -81,6 +81,7 @@ def test_a_trickle_is_cut_off_and_a_slow_line_is_not(strict, connect):
     assert slow.recv(12) == b"HTTP/1.1 201"
 
 
+@pytest.mark.slow
 def test_a_connection_that_says_nothing_is_closed(strict):
     with socket.create_connection(("127.0.0.1", strict.port), 30) as client:
         assert read_to_the_end(client) == 0

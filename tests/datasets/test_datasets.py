@@ -314,6 +314,7 @@ def tasks_run(client):
 
 
 @pytest.mark.parametrize("name", REQUESTS)
+@pytest.mark.slow
 def test_dask_gives_the_in_memory_answer(on_dask, name):
     api, dataset_id, client = on_dask
     before = sum(tasks_run(client).values())

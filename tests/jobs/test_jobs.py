@@ -53,6 +53,7 @@ def test_results_errors_progress_and_cancel(servers, database_url):
     assert api.get("/models").json()["total"] == 2
 
 
+@pytest.mark.slow
 def test_finished_jobs_expire(servers, database_url):
     api = servers(database_url=database_url, retention_seconds=1).start().api
     job = api.await_job(api.job("/fit", **QUICK))
@@ -146,6 +147,7 @@ def test_different_kinds_of_fit_run_side_by_side(api):
         assert resampling.result()["variance"] > 0
 
 
+@pytest.mark.slow
 def test_a_job_that_never_gets_its_memory_fails_in_the_end(servers):
     script = (
         "from service import cli; from service.jobs import runner\n"

@@ -187,6 +187,7 @@ def test_names_and_levels_stay_text(api, database, method):
     assert_agrees(api, database, model, frame, 'my "table"; --')
 
 
+@pytest.mark.slow
 def test_two_thousand_terms_are_not_too_deep(api, database):
     X = np.random.default_rng(0).normal(size=(20, 64))
     model = api.fit(X=X, y=X[:, 0], method="ridge", alpha=1, degree=2, interactions=True)

@@ -64,6 +64,7 @@ def test_every_example_works_in_the_order_of_the_page(servers, analysts):
 
 
 @pytest.mark.parametrize("media_type", [FORM, pytest.param("text/csv", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_file_needs_only_its_target(analyst, media_type):
     docs = Docs(analyst, "any")
     model = docs.run("fit", media_type, target="price", method="auto", exclude=["age", "floor"])

@@ -49,6 +49,7 @@ def test_numbers(api, shape, outlier, standardize, intercept):
 
 
 @pytest.mark.parametrize("outlier", [0, 1e9])
+@pytest.mark.slow
 def test_a_nearly_square_table(api, outlier):
     X, y = problem(800, 620, 0.3)
     X[3, 1] += outlier

@@ -94,6 +94,7 @@ def test_the_bike_counts_leak(api, reference):
 
 
 @pytest.mark.parametrize("name", TABLES)
+@pytest.mark.slow
 def test_held_out_error_matches_a_hand_built_pipeline(api, reference, name):
     target, separator = TABLES[name], ";" if name.startswith("wine") else ","
     frame = pd.read_csv(reference / f"tables/{name}.csv", sep=separator, na_values="?").dropna(

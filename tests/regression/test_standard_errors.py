@@ -151,6 +151,7 @@ def null_effect(kind, random, n=200):
         ("autocorrelated", "hac"),
     ],
 )
+@pytest.mark.slow
 def test_a_null_effect_is_rarely_significant_by_default(kind, covariance):
     random, found = np.random.default_rng(0), []
     for _ in range(600):

@@ -91,30 +91,25 @@ def sent(body, media_type, headers, **params):
     return {"content": body, "headers": {"content-type": media_type} | headers, "params": params}
 
 
-def chosen(request, routes, name):
-    """Every route when thorough, and otherwise one, which the name decides."""
-    routes = list(routes)
-    return routes if request.config.getoption("thorough") else [routes[len(name) % len(routes)]]
-
-
 def test_every_route_that_takes_a_body_is_here(api):
     paths = api.get("/openapi.json").json()["paths"]
     assert {path for path in paths if "post" in paths[path]} == {*TABLE_ROUTES, *OTHER_ROUTES}
 
 
 @pytest.mark.parametrize("name", expanding.TABLES)
-def test_a_table_that_expands(limited, request, name):
-    for route in chosen(request, TABLE_ROUTES, name):
+@pytest.mark.slow
+def test_a_table_that_expands(limited, name):
+    for route in TABLE_ROUTES:
         print(route)
         assert_bounded(limited, route, sent(*expanding.table(name), **TABLE_ROUTES[route]))
 
 
 @pytest.mark.parametrize("name", SMALL_TABLES)
 @pytest.mark.slow
-def test_options_that_multiply_the_work(limited, request, name):
+def test_options_that_multiply_the_work(limited, name):
     n, d, options = SMALL_TABLES[name]
     X, y = problem(n, d)
-    for route in chosen(request, FITTING, name):
+    for route in FITTING:
         print(route)
         own = {"resamples": 5000} if route == "/bias-variance" else {}
         schema = limited.api.get("/openapi.json").json()

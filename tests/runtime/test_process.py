@@ -67,6 +67,7 @@ def test_workers_end_with_their_supervisor(servers):
     assert eventually(port_is_free)
 
 
+@pytest.mark.slow
 def test_a_kernel_is_compiled_again_when_one_that_it_calls_changes(tmp_path):
     package = tmp_path / "service"
     shutil.copytree(

@@ -135,9 +135,10 @@ def crash_repeatedly(server, rounds):
     return len(predicted), len(jobs)
 
 
-def test_nothing_acknowledged_is_lost_to_kill_9(servers, database_url, request):
+@pytest.mark.slow
+def test_nothing_acknowledged_is_lost_to_kill_9(servers, database_url):
     server = servers(database_url=database_url, job_lease_seconds=2)
-    rounds = 20 if request.config.getoption("--thorough") else 2
+    rounds = 20
     print("models and jobs kept:", kept := crash_repeatedly(server, rounds))
     assert min(kept) >= 4 * rounds
 

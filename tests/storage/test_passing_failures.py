@@ -64,6 +64,7 @@ def test_a_data_folder_that_cannot_be_written_is_a_503(servers, postgres, small_
     assert server.api.ask("/datasets", "x,y\n1,2\n")["n_rows"] == 1
 
 
+@pytest.mark.slow
 def test_deleting_works_on_a_full_disk(servers, small_disk):
     api = servers(data_dir=small_disk).start().api
     model, dataset = api.fit(**LINE), api.ask("/datasets", "x,y\n1,2\n")
