@@ -111,13 +111,14 @@ def _of_path(path: Path) -> File:
 def _of_buffers(buffers: list[Any], media_type: str | None, name: str | None = None) -> File:
     views = [memoryview(each).cast("B") for each in buffers if len(each)]
 
-    def chunks() -> Iterator[bytes]:
+    def chunks() -> Iterator[Any]:
         waiting, size = [], 0
         for view in views:
             for at in range(0, len(view), _CHUNK_BYTES):
                 waiting.append(view[at : at + _CHUNK_BYTES])
                 if (size := size + len(waiting[-1])) >= _CHUNK_BYTES:
-                    yield b"".join(waiting)
+                    # Only small buffers are joined, which copies them.
+                    yield b"".join(waiting) if len(waiting) > 1 else waiting[0]
                     waiting, size = [], 0
         yield b"".join(waiting)
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
 from io import BytesIO
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 from fastapi import Request
 from sqlalchemy import Connection
+from xxhash import xxh3_128
 
 from service.api.body.upload import FORM, Upload
 from service.api.context import context_of
@@ -41,8 +42,17 @@ def once(
     if not (key := key or header(request, b"idempotency-key")):
         return Answer.of(act(None), status)
     services, key = context_of(request).services, sha256(key.encode()).hexdigest()
+
+    def stored() -> Receipt | None:
+        with services.database.reading() as connection:
+            return receipts.find(connection, key)
+
+    receipt = stored()
+    # Receipts from database revision 1 hold a SHA-256, which is much slower to take.
+    algorithm = sha256 if receipt and len(receipt.fingerprint) == 64 else xxh3_128
     fingerprint = services.capacity.beside(
-        partial(_fingerprint, route, upload, body or BytesIO(upload.body)), len(upload.body)
+        partial(_fingerprint, algorithm, route, upload, body or BytesIO(upload.body)),
+        len(upload.body),
     )
     if body is not None:
         fingerprint()  # Before `act` moves in the file, and empties it.
@@ -54,15 +64,11 @@ def once(
         ):
             raise _AlreadyAnsweredError
 
-    while True:
-        with services.database.reading() as connection:
-            receipt = receipts.find(connection, key)
-        if receipt is not None:
-            break
+    while receipt is None:
         try:
             return Answer.of(act(record), status)
         except _AlreadyAnsweredError:
-            continue
+            receipt = stored()
     if receipt.fingerprint != fingerprint():
         raise key_reused()
     return Answer(receipt.status, receipt.body, receipt.location)
@@ -75,17 +81,15 @@ def key_reused() -> InvalidError:
     )
 
 
-def _fingerprint(route: str, upload: Upload, body: BinaryIO) -> str:
-    digest, boundary, rest = (
-        sha256(msgspec.json.encode([route, upload.media_type, upload.query])),
-        b"",
-        b"",
-    )
+def _fingerprint(
+    algorithm: Callable[[bytes], Any], route: str, upload: Upload, body: BinaryIO
+) -> str:
+    digest = algorithm(msgspec.json.encode([route, upload.media_type, upload.query]))
+    boundary = rest = b""
     body.seek(0)
     if upload.is_compressed:
-        body.seek(
-            10 * ("gzip" in upload.content_encoding)
-        )  # Its header holds the time of compression.
+        # A gzip header holds the time of compression.
+        body.seek(10 * ("gzip" in upload.content_encoding))
     elif upload.media_type == FORM:
         boundary = body.readline(100).removesuffix(b"\r\n")
         body.seek(0)
@@ -95,4 +99,4 @@ def _fingerprint(route: str, upload: Upload, body: BinaryIO) -> str:
         digest.update(rest[: -len(boundary) or None])
         rest = rest[-len(boundary) :] if boundary else b""
     digest.update(rest)
-    return digest.hexdigest()
+    return str(digest.hexdigest())
