@@ -1,4 +1,4 @@
-"""The additive model, and `auto`'s choice between it and a linear one."""
+"""The additive model."""
 
 import numpy as np
 import pandas as pd
@@ -7,30 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 
 from tests.glm_oracles import FAMILIES, deviance, draw
-from tests.oracles import ARROW, as_arrow, columns_of, messy, problem
+from tests.oracles import ARROW, as_arrow, columns_of, messy
+from tests.regression.curved import curved, effect, fit, predict
 from tests.server import codes
-
-
-def curved(n, seed=0):
-    """Columns, and a truth with a curve, a step, levels and a pair. `idle` does nothing."""
-    random = np.random.default_rng(seed)
-    frame = pd.DataFrame(random.uniform(-2, 2, (n, 4)), columns=["a", "b", "c", "idle"])
-    frame["city"] = random.choice(["x", "y", "z"], n)
-    truth = np.sin(2 * frame.a) + (frame.b > 0.5) + frame.city.map({"x": 0, "y": 0.6, "z": -0.6})
-    return frame, (truth + 0.5 * frame.b * frame.c).to_numpy()
-
-
-def fit(api, frame, y, **options):
-    return api.fit(as_arrow(frame.assign(y=y)), media_type=ARROW, target="y", **options)
-
-
-def predict(api, model, frame, **options):
-    reply = api.predict(model, as_arrow(frame), media_type=ARROW, **options)
-    return reply if options else np.array(reply["predictions"])
-
-
-def effect(model, *columns):
-    return next(each for each in model["effects"] if set(each["columns"]) == set(columns))
 
 
 @pytest.mark.parametrize("family", ["gaussian", *FAMILIES])
@@ -180,39 +159,6 @@ def test_a_few_wild_rows_do_not_bend_the_rest(api, column):
     assert named == ([[5, 300, 700]] if column == "y" else [])
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_linear_data_stays_linear(api, seed):
-    X, y = problem(200 * (1 + seed), 6, 0.3, seed)
-    model = api.fit(X=X, y=y + 30, method="auto")
-    assert (model["method"] != "additive", model["target_transform"]) == (True, None)
-    assert {
-        (each["method"] == "additive", each["target_transform"]) for each in model["comparison"]
-    } == {(False, None), (False, "log"), (True, None), (True, "log")}
-    assert [each["method"] for each in model["comparison"] if each["chosen"]] == [model["method"]]
-
-
-def test_pure_noise_shows_no_skill(api):
-    random, ratios = np.random.default_rng(0), []
-    for _ in range(12):
-        X, y = random.normal(size=(300, 10)), random.normal(size=300)
-        ratios.append(api.fit(X=X, y=y, method="additive")["cv"]["mse"] / y.var())
-    assert 1 < np.mean(ratios) < 1.05
-
-
-@pytest.mark.parametrize(
-    ("drawn", "scale"), [("gamma", ("gaussian", "log")), ("poisson", ("poisson", None))]
-)
-def test_a_target_that_multiplies_gets_the_log_scale(api, drawn, scale):
-    frame, truth = curved(3000)
-    model = fit(
-        api, frame, draw(drawn, truth + frame.idle / 2, np.random.default_rng(0)), method="auto"
-    )
-    assert (model["method"], model["family"], model["target_transform"]) == ("additive", *scale)
-    (chosen,) = (each for each in model["comparison"] if each["chosen"])
-    assert chosen["mean_deviance"] == model["cv"]["mse"]
-    assert predict(api, model, frame).min() > 0
-
-
 def test_each_fold_learns_everything_from_its_own_rows(api):
     frame, truth = curved(600)
     frame["y"], frame["fold"] = (
@@ -228,43 +174,6 @@ def test_each_fold_learns_everything_from_its_own_rows(api):
         np.mean((test.y - predict(api, model, test.reset_index(drop=True))) ** 2),
         0.02,
     )
-
-
-def test_groups_keep_a_column_that_names_them_from_looking_skilled(api):
-    random, groups = np.random.default_rng(0), np.arange(1200) // 40
-    data = {
-        "g": groups.tolist(),
-        "x": random.normal(size=30)[groups].tolist(),
-        "y": (random.normal(size=30)[groups] + 0.1 * random.normal(size=1200)).tolist(),
-    }
-    assert api.fit(data=data, target="y", method="auto", group_column="g")["cv"][
-        "mse"
-    ] > 0.9 * np.var(data["y"])
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"degree": 1},
-        {"interactions": True},
-        {"alphas": [0.1]},
-        {"feature_maps": {"x1": {"kind": "spline"}}},
-    ],
-)
-def test_chosen_terms_make_auto_linear(api, options):
-    X, y = problem(100, 3)
-    auto, linear = (
-        api.cv(X=X, y=y + X[:, 0] ** 2, method=method, **options) for method in ("auto", "linear")
-    )
-    assert auto["curves"] == linear["curves"]
-    assert api.refused("/cv", X=X, y=y, method="additive", **options)["code"] == "invalid_option"
-
-
-def test_a_table_too_wide_for_curves_is_linear(api):
-    X, y = problem(60, 300)
-    assert "additive" not in [
-        each["method"] for each in api.fit(X=X, y=y, method="auto")["comparison"]
-    ]
 
 
 @pytest.mark.parametrize(
@@ -339,18 +248,6 @@ def test_it_is_an_ordinary_stored_model(api):
     assert flags == {"imputed": 1, "unseen_level": 1, "out_of_range": 1}
 
 
-def test_the_diagnostics_refit_what_auto_chose(api):
-    frame, truth = curved(500)
-    table = {"data": columns_of(frame.assign(y=truth)), "target": "y", "method": "auto"}
-    curve, parts = (
-        api.ask("/learning-curve", **table, sizes=[5, 60, 400]),
-        api.ask("/bias-variance", **table, resamples=8),
-    )
-    assert curve["method"] == parts["method"] == "additive"
-    assert curve["test_mse"][2] < curve["test_mse"][1] / 4
-    assert parts["mse"] < truth.var() / 10
-
-
 @pytest.mark.parametrize("method", ["ols", "lasso", "auto"])
 def test_intervals_widen_with_the_errors_and_lean_with_them(api, method):
     random = np.random.default_rng(0)
@@ -404,15 +301,6 @@ def test_columns_that_only_name_the_groups_get_no_curve(api):
     first, *others = fit(api, frame, y, method="auto", group_column="g")["effects"]
     assert (first["columns"], first["importance"] > 1.3) == (["c"], True)
     assert all(each["importance"] < 0.25 for each in others)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_skewed_straight_effect_does_not_cost_the_curves(api, seed):
-    random = np.random.default_rng(seed)
-    frame = pd.DataFrame({"z": random.lognormal(0, 1.5, 2000), "a": random.normal(size=2000)})
-    truth = frame.z + 2 * np.sin(2 * frame.a)
-    model = fit(api, frame, truth + 0.3 * random.normal(size=2000), method="auto")
-    assert np.std(predict(api, model, frame) - truth) < 0.1
 
 
 def test_a_forecast_has_both_the_trend_and_the_weekdays(api):

@@ -1,12 +1,10 @@
-"""Binomial, Poisson, gamma and Tweedie fits, and a log target, against plain oracles."""
+"""Binomial, Poisson, gamma and Tweedie fits, against plain oracles."""
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy.special import logit
-from sklearn.metrics import log_loss, roc_auc_score
 
 from tests.glm_oracles import (
     FAMILIES,
@@ -18,12 +16,9 @@ from tests.glm_oracles import (
     mean_of,
     statsmodels_family,
 )
-from tests.oracles import ARROW, as_arrow, columns_of, encode, messy, plain_fit, slopes
+from tests.oracles import ARROW, columns_of, encode, messy, plain_fit, slopes
+from tests.regression.matrices import arrow
 from tests.server import codes
-
-
-def arrow(X, y, **others):
-    return as_arrow({f"x{j}": X[:, j] for j in range(X.shape[1])} | {"y": y} | others)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -199,59 +194,6 @@ def test_the_grid_starts_where_the_first_term_enters(api):
 
 
 @pytest.mark.parametrize(
-    ("yes", "no", "options", "positive"),
-    [
-        (True, False, {}, "true"),
-        ("Yes", "No", {}, "Yes"),
-        ("churned", "stayed", {}, "stayed"),
-        ("churned", "stayed", {"positive": "Churned"}, "churned"),
-        ("some", "none", {"positive": "some"}, "some"),
-        (1, 0, {"method": "auto"}, "1"),
-        (5, 2, {"family": "binomial", "positive": 5}, "5"),
-        (1, 0, {"positive": 0}, "0"),
-    ],
-)
-def test_two_labels_give_probabilities(api, yes, no, options, positive):
-    X, y = glm_problem("binomial", 200, 2, intercept=1, size=2)
-    data = {
-        "a": X[:, 0].tolist(),
-        "b": X[:, 1].tolist(),
-        "y": [None, *(yes if v else no for v in y[1:])],
-    }
-    model = api.fit(data=data, target="y", **options)
-    assert (model["family"], model["positive"]) == ("binomial", positive)
-    found = np.array(api.predict(model, X=X[1:])["predictions"])
-    outcome = y[1:] if positive.lower() == str(yes).lower() else 1 - y[1:]
-    assert 0 < found.min() < found.max() < 1
-    train = model["metrics"]["train"]
-    assert_allclose(
-        [train["log_loss"], train["auc"]],
-        [log_loss(outcome, found), roc_auc_score(outcome, found)],
-        1e-10,
-    )
-    assert train["auc"] > 0.8
-
-
-def test_auc_counts_ties_and_weights(api):
-    random = np.random.default_rng(0)
-    x, w = random.integers(4, size=(300, 1)) * 1.0, random.uniform(1, 5, 300)
-    y = draw("binomial", x[:, 0] - 1, random)
-    model = api.fit(X=x, y=y, family="binomial", weights=w)
-    assert_allclose(
-        model["metrics"]["train"]["auc"], roc_auc_score(y, x[:, 0], sample_weight=w), 1e-12
-    )
-
-
-def test_shuffled_folds_and_the_holdout_keep_the_share_of_positives(api):
-    X, y = np.random.default_rng(0).normal(size=(500, 1)), 1.0 * (np.arange(500) < 25)
-    result = api.cv(X=X, y=y, family="binomial", method="ols", degree=0, test_fraction=0.2)
-    losses = [fold["deviance"] for fold in result["folds"]] + [
-        result["model"]["metrics"]["test"]["deviance"]
-    ]
-    assert_allclose(losses, deviance("binomial", y, logit(0.05)).mean(), 1e-9)
-
-
-@pytest.mark.parametrize(
     ("options", "column", "cell", "code"),
     [
         ({"family": "poisson"}, "y", -1, "negative_target"),
@@ -269,13 +211,6 @@ def test_a_cell_outside_the_family_is_named(api, options, column, cell, code):
     data[column][17] = cell
     problem = api.refused("/fit", data=data, target="y", **options)
     assert (problem["code"], problem["row"], problem["column"]) == (code, 17, column)
-
-
-def test_a_stray_third_label_is_named_with_no_family_given(api):
-    data = {"x": np.sin(np.arange(30)).tolist(), "y": ["yes", "no"] * 14 + ["maybe", "no"]}
-    problem = api.refused("/fit", data=data, target="y")
-    assert (problem["code"], problem["row"]) == ("third_label", 28)
-    assert api.fit(data=data, target="y", missing_values=["maybe"])["metrics"]["train"]["n"] == 29
 
 
 @pytest.mark.parametrize(("family", "value"), [("binomial", 1), ("poisson", 0)])
@@ -320,23 +255,6 @@ def test_a_level_with_one_outcome_is_reported_and_spoils_nothing_else(api, famil
     assert "separation" not in codes(api.fit(data=data, target="y", family=family, method="ridge"))
 
 
-@pytest.mark.parametrize("method", ["ols", "auto"])
-def test_complete_separation_is_reported(api, method):
-    X = np.random.default_rng(0).normal(size=(200, 2))
-    model = api.fit(X=X, y=1.0 * (X[:, 0] > 0.2), family="binomial", method=method)
-    assert (
-        "x1" in next(each for each in model["findings"] if each["code"] == "separation")["columns"]
-    )
-
-
-def test_a_fold_with_no_positive_row_to_learn_from_is_still_scored(api):
-    X, y = glm_problem("binomial", 200, 2)
-    y[:70] = 0
-    data = {"a": X[:, 0].tolist(), "t": list(range(200)), "y": y.tolist()}
-    result = api.cv(data=data, target="y", family="binomial", time_column="t", folds=4)
-    assert 1 < result["best"]["mean_deviance"] < 10
-
-
 @pytest.mark.parametrize(
     ("drawn", "options", "advice"),
     [
@@ -354,46 +272,6 @@ def test_a_target_that_suits_another_family_is_told_so(api, drawn, options, advi
     )
     assert advice in finding["message"]
     assert codes(api.fit(X=X, y=y, family=drawn)) == []
-
-
-def test_a_log_target_is_least_squares_on_the_log_and_predicts_means(api):
-    random = np.random.default_rng(0)
-    X = random.normal(size=(2000, 2))
-    y = np.exp(3 + 0.5 * X[:, 0] + 0.8 * random.normal(size=2000))
-    model, theirs = (
-        api.fit(X=X, y=y, target_transform="log"),
-        sm.OLS(np.log(y), sm.add_constant(X)).fit(),
-    )
-    assert_allclose([model["intercept"], *slopes(model)], theirs.params, 1e-10)
-    assert_allclose(
-        [term["std_error"] for term in model["inference"]["terms"].values()], theirs.bse, 1e-10
-    )
-    found = api.predict(model, X=X, interval=0.9, explain=True)
-    predicted = np.array(found["predictions"])
-    assert_allclose(predicted, np.exp(theirs.fittedvalues) * model["mean_factor"], 1e-10)
-    assert_allclose(predicted.mean(), y.mean(), 1e-10)
-    assert_allclose(model["metrics"]["train"]["mse"], np.mean((y - predicted) ** 2), 1e-10)
-    assert_allclose(
-        found["baseline"] + np.sum(list(found["contributions"].values()), axis=0),
-        np.log(predicted),
-        1e-10,
-    )
-    bounds = np.exp(theirs.get_prediction().conf_int(obs=True, alpha=0.1)).T
-    assert_allclose([found["lower"], found["upper"]], bounds, 1e-9)
-
-
-def test_a_log_target_is_cross_validated_in_its_own_units(api):
-    (X, y), folds = glm_problem("gamma", 120, 4), np.arange(120) % 3
-    (curve,) = api.cv(
-        X=X, y=y, target_transform="log", method="lasso", alphas=[0.05], fold_ids=folds
-    )["curves"]
-    total = 0
-    for test in (folds == fold for fold in range(3)):
-        b, _ = plain_fit(X[~test], np.log(y[~test]), np.ones(80), 0.05, 1)
-        total += (
-            (y[test] - np.exp(X[test] @ b) * y[~test].sum() / np.exp(X[~test] @ b).sum()) ** 2
-        ).sum()
-    assert_allclose([curve["mean_mse"], curve["mean_deviance"]], total / 120, 1e-8)
 
 
 def test_a_gaussian_offset_is_taken_off_and_added_back(api):
@@ -424,15 +302,6 @@ def test_intervals_of_counts_and_amounts_cover_and_stay_above_zero(api, family, 
     assert pd.Series(covered).groupby(pd.qcut(found["predictions"], 5)).mean().min() > 0.85
 
 
-def test_a_probability_has_no_interval(api):
-    X, y = glm_problem("binomial", 100, 2)
-    model = api.fit(X=X, y=y, family="binomial", method="ridge")
-    assert (
-        api.refused("/predict", model_id=model["model_id"], X=X, interval=0.9)["code"]
-        == "no_intervals"
-    )
-
-
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 def test_the_diagnostics_the_report_and_an_export_follow_the_family(api, family):
     X, y = glm_problem(family, 300, 3)
@@ -457,33 +326,6 @@ def test_the_diagnostics_the_report_and_an_export_follow_the_family(api, family)
     assert api.predict(copy.json(), X=X)["predictions"] == api.predict(model, X=X)["predictions"]
 
 
-def test_a_few_huge_predictions_do_not_shrink_the_others_of_a_log_target(api):
-    random = np.random.default_rng(3)
-    x = random.lognormal(size=2000)
-    model = api.fit(X=x[:, None], y=x * random.lognormal(0, 0.3, 2000), target_transform="log")
-    assert 0.8 < model["mean_factor"] < 1.3
-
-
-@pytest.mark.parametrize("method", ["ols", "lasso", "auto"])
-def test_a_table_of_tallies_is_fitted_as_the_rows_that_it_counts(api, method):
-    data = {"x": [0, 0, 1, 1, 2, 2], "y": ["yes", "no"] * 3, "n": [100, 900, 300, 700, 600, 400]}
-    model = api.fit(
-        data=data, target="y", weight_column="n", weight_kind="frequency", method=method
-    )
-    assert_allclose(
-        api.predict(model, data={"x": [0, 1, 2]})["predictions"], [0.1, 0.3, 0.6], atol=0.02
-    )
-    assert "overfitting" not in codes(model)
-
-
-def test_diagnostics_go_on_where_a_sample_has_no_positive_row(api):
-    random = np.random.default_rng(0)
-    y = 1.0 * (random.permutation(300) < 4)
-    table = {"X": (random.normal(size=300) + y)[:, None], "y": y, "family": "binomial"}
-    assert api.ask("/learning-curve", **table)["test_deviance"][-1] < 0.2
-    assert api.ask("/bias-variance", **table, resamples=100)["mse"] < 0.02
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_an_interval_at_a_far_larger_exposure_holds_the_true_mean(api, seed):
     random = np.random.default_rng(seed)
@@ -492,13 +334,6 @@ def test_an_interval_at_a_far_larger_exposure_holds_the_true_mean(api, seed):
     model = api.fit(X=np.column_stack([x, years]), y=y, family="poisson", exposure_column="x2")
     found = api.predict(model, X=[[0, 1000]], interval=0.9)
     assert found["lower"][0] < 1000 * np.e - 100 < 1000 * np.e + 100 < found["upper"][0]
-
-
-@pytest.mark.parametrize("labels", [(True, False), ("yes", "no")])
-def test_y_beside_a_matrix_may_be_labels(api, labels):
-    X, y = glm_problem("binomial", 100, 2)
-    model = api.fit(X=X, y=[labels[int(1 - each)] for each in y])
-    assert model["coefficients"] == api.fit(X=X, y=y, family="binomial")["coefficients"]
 
 
 def test_tiny_counts_are_no_subtotals(api):
