@@ -95,7 +95,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
 
     @cached_property
     def level_spans(self) -> list[slice]:
-        starts = np.cumsum([self.n_dense, *self.level_counts]).tolist()
+        starts = accumulate(self.level_counts, initial=self.n_dense)
         return [slice(start, stop) for start, stop in pairwise(starts)]
 
     @cached_property
@@ -196,12 +196,12 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
     def term_sources(self, columns: Columns) -> list[tuple[str, ...]]:
         """The columns that each term is made of, with repeats in a power."""
         numbers = columns.numbers
-        parts: list[tuple[int, ...]] = [(column,) for column in self.plain.tolist()]
-        parts += self.powers.monomials if self.powers else []
+        parts: list[tuple[int, ...]] = list(self.powers.monomials) if self.powers else []
         parts += [(each.column,) for each in self.maps for _ in range(each.width)]
         parts += [()] * len(self.cross_factors)
         parts += [(column,) for column in self.gaps.tolist()]
-        sources = [tuple(numbers[column] for column in part) for part in parts]
+        sources: list[tuple[str, ...]] = [(numbers[column],) for column in self.plain.tolist()]
+        sources += [tuple(numbers[column] for column in part) for part in parts]
         for name, count in zip(columns.categories, self.level_counts, strict=False):
             sources += [(name,)] * count
         sources[self.cross_span] = [sources[a] + sources[b] for a, b in self.cross_factors.tolist()]

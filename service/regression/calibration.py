@@ -10,7 +10,7 @@ from service.model.model import Calibration, Widths
 from service.regression.data.training_data import TrainingData
 from service.regression.estimation.estimate import Estimate
 from service.regression.selection.choice import Choice
-from service.runtime.kernels import INDEX, INT, VECTOR, kernel
+from service.runtime.kernels import FLOAT, INDEX, INT, MATRIX, VECTOR, kernel
 from service.solver.families import GAUSSIAN, Family, Tweedie
 
 _QUANTILES = 1_000
@@ -68,47 +68,64 @@ def _calibrate(
 ) -> Calibration:
     residuals, is_zero = (y - predicted) * inflation, (y == 0) & isinstance(family, Tweedie)
     widths = _widths(family, predicted, residuals, weights, is_zero, _DRIFT if drifts else 1)
-    below, above = usual_sizes(family, widths, predicted)
-    scaled = np.nan_to_num(residuals / np.where(residuals < 0, below, above))
+    scaled = _scaled(residuals, *usual_sizes(family, widths, predicted))
     count = min(len(scaled), _QUANTILES)
     quantiles = _quantiles(scaled, weights, count)
     # Where zeros are common they cut the lower tail short, so it is learned from the other rows.
-    uncut = np.interp(predicted, widths.knots, widths.zeros) < _COMMON_ZEROS
-    if uncut.any() and not uncut.all():
+    if (
+        widths.zeros.max() >= _COMMON_ZEROS
+        and (uncut := np.interp(predicted, widths.knots, widths.zeros) < _COMMON_ZEROS).any()
+    ):
         quantiles[: count // 2] = _quantiles(scaled[uncut], weights[uncut], count)[: count // 2]
     if drifts and family == GAUSSIAN:  # Which way the errors leaned says little of how they will.
         quantiles = _quantiles(np.append(scaled, -scaled), np.append(weights, weights), count)
     return Calibration(len(scaled), quantiles, widths)
 
 
+@kernel(VECTOR, VECTOR, VECTOR)
+def _scaled(residuals: Floats, below: Floats, above: Floats) -> Floats:
+    return np.nan_to_num(residuals / np.where(residuals < 0, below, above))
+
+
 def _quantiles(values: Floats, weights: Floats, count: int) -> Floats:
-    order = np.argsort(values)
-    reached = np.cumsum(weights[order])
+    order = values.argsort()
+    reached = weights[order].cumsum()
     wanted = np.arange(1, count + 1) * (reached[-1] / count * (1 - 1e-12))
-    return np.asarray(values[order[np.searchsorted(reached, wanted)]])
+    return np.asarray(values[order[reached.searchsorted(wanted)]])
 
 
 def _widths(
     family: Family, predicted: Floats, residuals: Floats, weights: Floats, is_zero: Mask, run: int
 ) -> Widths:
     """`run` is how many rows count as one, because their errors come together."""
-    order = np.argsort(predicted)
+    order = predicted.argsort()
     n_bins = max(1, int(min(sqrt(len(order) / _BIN_ROWS) * 1.5, _BINS, len(order) // _BIN_ROWS)))
     spreads = np.sqrt(np.maximum(family.variance(predicted), 1e-300))
     totals, means, noise = _by_bin(
         order, n_bins, predicted, residuals / spreads, weights, is_zero.astype(float)
     )
-    sides, overall = means[1:3], (means[1:3] @ totals)[:, None]
-    # The bins keep only as much of their differences as chance does not explain.
-    found = ((sides - overall) ** 2 @ totals).sum()
-    sides = overall + (sides - overall) * (
-        max(0.0, 1 - 2 * run * noise / found) if found > 0 else 0.0
-    )
-    # One size for both sides, apart from how the bins differ: the quantiles hold the lopsidedness.
-    sides = np.maximum(sides / np.maximum(overall, 1e-300), 0.02)
-    knots, first = np.unique(means[0], return_index=True)
-    below, above = np.maximum(sides, 0.1 * sides.mean(axis=0))[:, first]
-    return Widths(knots, below, above, means[3, first], float(predicted[order[-1]]))
+    knots, below, above, zeros = _shrunk(totals, means, 2 * run * noise)
+    return Widths(knots, below, above, zeros, float(predicted[order[-1]]))
+
+
+@kernel(VECTOR, MATRIX, FLOAT)
+def _shrunk(totals: Floats, means: Floats, noise: float) -> Floats:
+    """The bins' `means`, with only as much of their errors' differences as is beyond chance."""
+    overall = (means[1] * totals).sum(), (means[2] * totals).sum()
+    found = (((means[1] - overall[0]) ** 2 + (means[2] - overall[1]) ** 2) * totals).sum()
+    real = max(0.0, 1 - noise / found) if found > 0 else 0.0
+    bins, count = means.copy(), 0
+    for at in np.argsort(means[0], kind="mergesort"):
+        if count and means[0, at] == bins[0, count - 1]:
+            continue
+        # One size for both sides, apart from how the bins differ: the quantiles hold the rest.
+        below = (overall[0] + (means[1, at] - overall[0]) * real) / max(overall[0], 1e-300)
+        above = (overall[1] + (means[2, at] - overall[1]) * real) / max(overall[1], 1e-300)
+        least = max(0.02, 0.05 * (max(below, 0.02) + max(above, 0.02)))
+        bins[0, count], bins[3, count] = means[0, at], means[3, at]
+        bins[1, count], bins[2, count] = max(below, least), max(above, least)
+        count += 1
+    return bins[:, :count].copy()
 
 
 @kernel(INDEX, INT, VECTOR, VECTOR, VECTOR, VECTOR)

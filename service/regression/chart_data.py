@@ -5,6 +5,7 @@ import numpy as np
 from service.arrays import Floats
 from service.model.model import Compared, Scatter, Selected
 from service.regression.selection.choice import CrossValidation
+from service.runtime.kernels import INT, VECTOR, kernel
 from service.solver.families import Gaussian
 
 _POINTS, _STEPS, _PATHS = 600, 200, 10
@@ -58,11 +59,13 @@ def comparison(cv: CrossValidation) -> list[Compared]:
 
 def scatter(y: Floats, residuals: Floats, held_out: bool) -> Scatter:
     step = -(-len(y) // _POINTS) or 1
-    predicted, residuals = _coarse((y - residuals)[::step]), _coarse(residuals[::step])
-    order = np.argsort(predicted)
+    predicted, residuals = _coarse(y - residuals, step), _coarse(residuals, step)
+    order = predicted.argsort()
     return Scatter(held_out, predicted[order], residuals[order])
 
 
-def _coarse(values: Floats) -> Floats:
-    grain = (values.max() - values.min()) / _STEPS if len(values) else 0
-    return np.round(values / grain) * grain if grain > 0 else values
+@kernel(VECTOR, INT)
+def _coarse(values: Floats, step: int) -> Floats:
+    drawn = values[::step].copy()
+    grain = (drawn.max() - drawn.min()) / _STEPS if len(drawn) else 0.0
+    return np.rint(drawn / grain) * grain if grain > 0 else drawn

@@ -74,10 +74,9 @@ def _finish(
         data.subsample.rows_in(side, design.encoder)
         for side in (data.splits.training, data.splits.holdout)
     )
-    trained, tested = (
-        (predictor.means(rows), rows.target, rows.weights) for rows in (seen, unseen)
-    )
-    fitted = Fitted(fitter, estimate, alpha, cv, seen)
+    fitted = Fitted(fitter, estimate, alpha, cv, seen, predictor.linear(seen))
+    trained = predictor.means(seen, fitted.linear), seen.target, seen.weights
+    tested = predictor.means(unseen), unseen.target, unseen.weights
     terms = (
         _tables(fitter, estimate)
         if isinstance(fitter, AdditiveFitter)

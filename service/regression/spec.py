@@ -71,8 +71,7 @@ class FoldSpec:
     default_folds: int = DEFAULT_FOLDS
 
 
-@dataclass(frozen=True)
-class Estimator:
+class Estimator(NamedTuple):
     """A method with its mix of penalties: one curve over alpha."""
 
     method: Method

@@ -77,6 +77,13 @@ class Path:
         intercepts = None if self.intercepts is None else self.intercepts[steps]
         return Path(self.terms, self.coefficients[steps], self.kkt_residuals[steps], intercepts)
 
+    @property
+    def end(self) -> "Path":
+        """The last fit, which does not keep the others in memory."""
+        last = self[-1:]
+        last.coefficients = last.coefficients.copy()
+        return last
+
     def on(self, terms: Ints) -> Floats:
         """The coefficients laid out on an ascending superset of the path's terms."""
         spread = np.zeros((len(self.coefficients), len(terms)))

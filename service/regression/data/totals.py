@@ -56,7 +56,8 @@ def refuse_totals(
             rows = inwards[:, columns]
             sums, count = column_sums(columns) - np.nansum(rows[: at + 1], axis=0), n_rows - at - 1
             chance = _chance(rows[at], sums, rows[at + 1 :], count)
-            if count > 3 and np.isclose(rows[at + 1] * count, sums, rtol=0.01).any():  # An average.
+            # The next row may be an average.
+            if count > 3 and (abs(rows[at + 1] * count - sums) <= 1e-8 + 0.01 * abs(sums)).any():
                 chance = min(
                     chance,
                     _chance(rows[at], sums - np.nan_to_num(rows[at + 1]), rows[at + 2 :], count),

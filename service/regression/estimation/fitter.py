@@ -120,7 +120,7 @@ class Fitter(ABC):
 
     def _note_end(self, estimator: Estimator, fold: int | None, alphas: Floats, path: Path) -> None:
         if alphas[-1] < self._ends.get((estimator, fold), (np.inf, None))[0]:
-            self._ends[estimator, fold] = alphas[-1], path[np.array([-1])]
+            self._ends[estimator, fold] = alphas[-1], path.end
 
     @property
     def full(self) -> FoldSolver:

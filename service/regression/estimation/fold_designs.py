@@ -1,7 +1,6 @@
 """A design for each training set. Gap fills and feature maps are learned from its rows alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -52,7 +51,9 @@ class FoldDesigns:
         return FoldDesigns(data, self._terms, self._penalized, self.gappy)
 
     def trained_on(self, training: FoldRange) -> Design:
-        return self._learn(training) if self.differ else replace(self.full, training=training)
+        if self.differ:
+            return self._learn(training)
+        return Design(self.data, training, self.full.encoder, self.full.references, self._penalized)
 
     def gappy_std(self, training: FoldRange) -> Floats:
         """The standard deviation, in these folds, of each column that has gaps."""

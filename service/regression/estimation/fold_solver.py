@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from math import isfinite
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class FoldSolver:
     penalties: Penalties
 
     def __post_init__(self) -> None:
-        if not np.isfinite(self.quadratic.xty).all():
+        if not isfinite(self.quadratic.xty.sum()):
             raise overflow()
         self.scaling = self.quadratic.scaling
         if spans := self.design.encoder.level_spans:

@@ -15,7 +15,7 @@ from service.regression.data.histogram import Histogram
 from service.regression.estimation.design import Design, over_pieces, overflow, row_pieces
 from service.regression.estimation.predictors import LinearPredictor, RowPredictor
 from service.regression.estimation.ranking import area_under_roc, outcomes_by_score, ranking
-from service.runtime.kernels import FLOAT, VECTOR, kernel
+from service.runtime.kernels import FLOAT, INDEX, VECTOR, kernel
 from service.solver.families import GAUSSIAN, Family, Gaussian
 from service.solver.quadratic import NOISE
 from service.table import column_ranges
@@ -106,8 +106,7 @@ class _Sums:
 
 def score(design: Design, predictor: RowPredictor) -> Scores:
     data, encoder = design.data, design.encoder
-    sides = (data.splits.training, data.splits.holdout)
-
+    sides = [data.splits.training, *[data.splits.holdout] * bool(data.fold_rows[-1])]
     family, intercept = predictor.family, data.spec.fit_intercept or predictor.family != GAUSSIAN
     if isinstance(predictor, LinearPredictor) and not (
         intercept and (family != GAUSSIAN or encoder.offsets)
@@ -142,16 +141,19 @@ def score(design: Design, predictor: RowPredictor) -> Scores:
             for folds in sides
         ]
 
-    seen, unseen = data.reduce(of_batch, lambda left, right: list(map(_Sums.merged, left, right)))
+    seen, *unseen = data.reduce(of_batch, lambda left, right: list(map(_Sums.merged, left, right)))
     _refuse_tiny_columns([*data.columns.numbers, data.spec.target], seen)
-    train, test, has_values = seen.errors, unseen.errors, np.isfinite(seen.low)
-    held_out = bool(
-        test.outcomes and (test.outcomes.sums[:, :2] > 0).sum(axis=0).min() >= _RANKED_HOLDOUT
+    train, test, has_values = (
+        seen.errors,
+        unseen[0].errors if unseen else None,
+        np.isfinite(seen.low),
     )
-    outcomes = (test if held_out else train).outcomes
+    outcomes = test and test.outcomes
+    held_out = bool(outcomes and (outcomes.sums[:, :2] > 0).sum(axis=0).min() >= _RANKED_HOLDOUT)
+    outcomes = outcomes if held_out else train.outcomes
     return Scores(
         train.metrics(intercept),
-        test.metrics(intercept) if test.sums[0] else None,
+        test.metrics(intercept) if test else None,
         np.where(has_values, seen.low, 0),
         np.where(has_values, seen.high, 0),
         (train.least, train.most),
@@ -160,9 +162,17 @@ def score(design: Design, predictor: RowPredictor) -> Scores:
     )
 
 
+@kernel(INDEX, VECTOR)
 def worst_rows(rows: Ints, losses: Floats) -> tuple[Ints, Floats]:
-    order = np.argsort(-losses, kind="stable")[:_WORST_ROWS]
-    return rows[order], losses[order]
+    """The largest first. Of equal ones, the earliest."""
+    worst, count = np.empty(_WORST_ROWS + 1, np.int64), 0
+    for i in range(len(losses)):
+        at = count
+        while at and losses[worst[at - 1]] < losses[i]:
+            worst[at] = worst[at - 1]
+            at -= 1
+        worst[at], count = i, min(count + 1, _WORST_ROWS)
+    return rows[worst[:count]], losses[worst[:count]]
 
 
 def _refuse_tiny_columns(names: Sequence[str], train: _Sums) -> None:

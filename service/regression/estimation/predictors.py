@@ -93,13 +93,13 @@ class RowPredictor(ABC):
     @abstractmethod
     def linear(self, rows: Rows) -> Floats: ...
 
-    def linked(self, rows: Rows) -> Floats:
-        """The predictions on the link's scale."""
-        eta = self.linear(rows)
+    def linked(self, rows: Rows, linear: Floats | None = None) -> Floats:
+        """The predictions on the link's scale. The caller may know their `linear` part."""
+        eta = self.linear(rows) if linear is None else linear
         return self.family.bounded(eta + self.log_factor if self.log_factor else eta)
 
-    def means(self, rows: Rows) -> Floats:
-        return self.family.mean(self.linked(rows))
+    def means(self, rows: Rows, linear: Floats | None = None) -> Floats:
+        return self.family.mean(self.linked(rows, linear))
 
     def errors(self, rows: Rows) -> tuple[Floats, Floats]:
         """The target less the prediction, and the deviance."""

@@ -22,7 +22,7 @@ def find_relations(full: FoldSolver, dependent: Sequence[int], kept: Mask) -> Re
     """Among the number columns, and any terms that the fit found `dependent`."""
     varying = full.varying_terms
     terms = varying[varying < len(full.design.encoder.plain)]
-    terms = np.union1d(terms, dependent) if len(dependent) else terms
+    terms = np.union1d(terms, dependent[: _TERMS + 1]) if len(dependent) else terms
     if not 1 < len(terms) <= min(_TERMS, full.design.data.splits.n_train - 3):
         return None
     factor, order, rank, _ = lapack.dpstrf(full.quadratic.gram_of(terms, terms), _SPENT)

@@ -28,8 +28,9 @@ class Fitted:
     estimate: Estimate
     alpha: float
     cv: CrossValidation | None
-    # Training rows of the subsample.
+    # Training rows of the subsample, and their linear predictor.
     rows: Rows
+    linear: Floats
 
     @property
     def alpha_was_given(self) -> bool:
@@ -65,13 +66,6 @@ class Fitted:
             return self.train.r2
         null_loss = self.fitter.null_loss
         return 1 - self.train.mean_deviance / null_loss if null_loss > 0 else None
-
-    def working(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
-        """On the link's scale: the fit, the residuals, and weights that even out their sizes."""
-        eta = self.estimate.predictor.linear(rows)
-        information = np.maximum(self.family.information(eta), 1e-12)
-        score = self.family.derivatives(rows.target, eta)[0]
-        return eta, score / information, rows.weights * information
 
     @property
     def design(self) -> Design:

@@ -24,11 +24,10 @@ def about_terms(fitted: Fitted, n_terms: int) -> Iterator[Finding]:
     alpha, dependent = fitted.alpha, fitted.estimate.dependent
     varies = fitted.fitter.scaling.inverse_scale[:-1] > 0
     sources = fitted.design.term_sources() if dependent or not varies.all() else []
-    moving = {
-        term[0] for term, real in zip(sources, varies, strict=False) if real and len(set(term)) == 1
-    }
-    if constant := [name for term in sources for name in term if name not in moving]:
-        yield naming("constant_column", _CONSTANT, constant)
+    if not varies.all():
+        moving = {term[0] for term in compress(sources, varies) if len(set(term)) == 1}
+        if constant := [name for term in sources for name in term if name not in moving]:
+            yield naming("constant_column", _CONSTANT, constant)
     if dependent:
         yield naming(
             "collinear_columns",

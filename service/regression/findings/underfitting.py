@@ -5,17 +5,19 @@ from itertools import combinations
 import numpy as np
 from scipy.special import fdtrc
 
-from service.arrays import Floats
+from service.arrays import Floats, Ints
 from service.model.model import Finding
 from service.regression.estimation.fitter import Fitter
 from service.regression.findings.fitted import Fitted, naming
 from service.regression.spec import ADDITIVE
-from service.runtime.kernels import MATRIX, VECTOR, kernel
+from service.runtime.kernels import INDEX, MATRIX, VECTOR, kernel
 from service.solver.families import Gaussian
 
 # Curves are sought along this many columns, and products among this many.
 _COLUMNS, _CROSSED = 40, 5
 _BINS = 8
+# A curve large enough to report is plain in this many rows.
+_ROWS = 2_000
 
 
 def underfitting(fitted: Fitted, r2: float) -> Finding | None:
@@ -40,18 +42,21 @@ def underfitting(fitted: Fitted, r2: float) -> Finding | None:
     rows = fitted.rows
     if r2 > 0.99 or len(rows) < 16 or has_tried_curves or not isinstance(fitted.fitter, Fitter):
         return None
-    eta, residuals, weights = fitted.working(rows)
+    step = -(-len(rows) // _ROWS)
+    rows, eta = rows[np.arange(0, len(rows), step)], fitted.linear[::step].copy()
     encoder, columns = fitted.design.encoder, fitted.design.columns
-    terms = np.sort(
-        np.argsort(-np.abs(fitted.standardized[: len(encoder.plain)]), kind="stable")[:_COLUMNS]
+    largest = np.argsort(-np.abs(fitted.standardized[: len(encoder.plain)]), kind="stable")
+    terms = np.sort(largest[:_COLUMNS])
+    pairs = list(combinations(np.searchsorted(terms, largest[:_CROSSED]).tolist(), 2))
+    probes = _probes(
+        rows.dense(terms, fitted.fitter.scaling.mean), np.array(pairs, np.int64).ravel(), eta
     )
-    x = rows.dense(terms, fitted.fitter.scaling.mean).T
-    leading = np.argsort(-np.abs(fitted.standardized[terms]), kind="stable")[:_CROSSED].tolist()
-    pairs = list(combinations(leading, 2))
-    probes = np.array([*x, *(x[a] * x[b] for a, b in pairs), eta])
-    straight, curved, extra = _patterns(probes, residuals, weights)
+    # On the link's scale, with weights that even out the sizes of the residuals.
+    information = np.maximum(fitted.family.information(eta), 1e-12)
+    residuals = fitted.family.derivatives(rows.target, eta)[0] / information
+    straight, curved, extra = _patterns(probes, residuals, rows.weights * information)
     # A product is itself the missing term, so what counts there is the line.
-    curved[len(x) : -1], extra[len(x) : -1] = straight[len(x) : -1], 1
+    curved[len(terms) : -1], extra[len(terms) : -1] = straight[len(terms) : -1], 1
     if (
         fitted.alpha_was_given
         and fitted.train.n > 5 * fitted.estimate.model_freedom
@@ -62,18 +67,12 @@ def underfitting(fitted: Fitted, r2: float) -> Finding | None:
             f"The penalty holds the fit back: it causes {straight[-1]:.0%} of the training "
             "error. Lower alpha, or leave it out so that cross-validation chooses it.",
         )
-    # Uneven weights leave fewer rows that count.
-    shares = rows.weights / rows.weights.sum()
-    left = np.maximum(1 / (shares @ shares) - extra - 2, 1)
-    ratio = curved / np.maximum(extra, 1) / (np.maximum(1 - curved, 1e-12) / left)
-    real = (
-        (extra > 0)
-        & (curved > (0.05 if is_noisy else 0.15))
-        & (fdtrc(np.maximum(extra, 1), left, ratio) < 1e-4 / len(probes))
-    )
+    real = (extra > 0) & (curved > (0.05 if is_noisy else 0.15))
+    if real.any():
+        real &= _chance(curved, extra, rows.weights) < 1e-4 / len(probes)
     if not real.any():
         return None
-    involved = [[at] for at in range(len(x))] + [list(pair) for pair in pairs] + [[]]
+    involved = [[at] for at in range(len(terms))] + [list(pair) for pair in pairs] + [[]]
     names = [
         columns.numbers[encoder.plain[terms[at]]]
         for probe in np.flatnonzero(real)
@@ -85,6 +84,29 @@ def underfitting(fitted: Fitted, r2: float) -> Finding | None:
         f"model cannot bend to: {curved[real].max():.0%} of the training error. {remedy}.",
         names,
     )
+
+
+def _chance(curved: Floats, extra: Floats, weights: Floats) -> Floats:
+    """Of so large a share, by the F test. Uneven weights leave fewer rows that count."""
+    shares, extra = weights / weights.sum(), np.maximum(extra, 1)
+    left = np.maximum(1 / (shares @ shares) - extra - 2, 1)
+    return np.asarray(fdtrc(extra, left, curved / extra / (np.maximum(1 - curved, 1e-12) / left)))
+
+
+@kernel(MATRIX, INDEX, VECTOR)
+def _probes(x: Floats, pairs: Ints, eta: Floats) -> Floats:
+    """As rows: each column of `x`, the product of each two in `pairs`, and `eta`."""
+    n, width = x.shape
+    probes = np.empty((width + len(pairs) // 2 + 1, n))
+    for i in range(n):
+        for j in range(width):
+            probes[j, i] = x[i, j]
+        probes[-1, i] = eta[i]
+    for at in range(len(pairs) // 2):
+        first, second = probes[pairs[2 * at]], probes[pairs[2 * at + 1]]
+        for i in range(n):
+            probes[width + at, i] = first[i] * second[i]
+    return probes
 
 
 @kernel(MATRIX, VECTOR, VECTOR, reorder=True)
@@ -115,7 +137,7 @@ def _patterns(probes: Floats, residuals: Floats, weights: Floats) -> tuple[Float
         straight[at] = slope * along / squares
         bins, rate = np.zeros((3, _BINS)), _BINS / (high - low)
         for i in range(len(x)):
-            place = min(_BINS - 1, int((x[i] - low) * rate))
+            place = np.uint64(min(_BINS - 1, int((x[i] - low) * rate)))
             bins[0, place] += weights[i]
             bins[1, place] += weights[i] * (errors[i] - slope * (x[i] - mean))
             bins[2, place] += 1

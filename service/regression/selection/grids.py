@@ -17,7 +17,7 @@ def geometric(top: float, bottom: float, count: int) -> Floats:
 
 
 def descending(alphas: Sequence[float]) -> Floats:
-    return np.unique(alphas)[::-1].astype(np.float64)
+    return np.array(sorted(set(alphas), reverse=True), np.float64)
 
 
 def extension(

@@ -9,6 +9,7 @@ from service.arrays import Floats
 from service.regression.data.splits import FoldRange
 from service.regression.estimation.design import Design
 from service.regression.estimation.predictors import PathPredictor
+from service.runtime.kernels import FLOAT, MATRIX, OUT_MATRIX, VECTOR, kernel
 from service.solver.moments import Moments
 from service.solver.rows import Rows
 
@@ -18,10 +19,29 @@ _CANCELLED = 1e-6
 
 def residuals_of(fits: PathPredictor, rows: Rows) -> Floats:
     """Of shape (rows, fits)."""
-    scaling, deviations = fits.scaling, fits.deviations(rows)
-    y = (rows.y - scaling.origin[-1]) - scaling.shift[-1] if scaling.intercept else rows.y
-    np.subtract(y[:, None], deviations, out=deviations)
+    scaling = fits.scaling
+    origin, shift = (scaling.origin[-1], scaling.shift[-1]) if scaling.intercept else (0.0, 0.0)
+    return _taken_from(rows.y, origin, shift, fits.deviations(rows))
+
+
+@kernel(VECTOR, FLOAT, FLOAT, OUT_MATRIX)
+def _taken_from(y: Floats, origin: float, shift: float, deviations: Floats) -> Floats:
+    for i in range(len(y)):
+        centred, row = (y[i] - origin) - shift, deviations[i]
+        for at in range(len(row)):
+            row[at] = centred - row[at]
     return deviations
+
+
+@kernel(MATRIX, VECTOR)
+def sums_of_squares(residuals: Floats, weights: Floats) -> Floats:
+    """Σ w·residual² for each fit."""
+    sums = np.zeros(residuals.shape[1])
+    for i in range(len(weights)):
+        weight, row = weights[i], residuals[i]
+        for at in range(len(row)):
+            sums[at] += weight * row[at] * row[at]
+    return sums
 
 
 def squared_errors(
@@ -35,7 +55,7 @@ def squared_errors(
 def _from_rows(fits: PathPredictor, rows: Rows) -> Floats:
     total = np.zeros(len(fits.slopes))
     for tile in fits.tiles(rows):
-        total += tile.weights @ residuals_of(fits, tile) ** 2
+        total += sums_of_squares(residuals_of(fits, tile), tile.weights)
     return total
 
 

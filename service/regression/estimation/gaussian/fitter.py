@@ -10,7 +10,11 @@ from service.limits import check_refits
 from service.regression.estimation.estimate import Estimate
 from service.regression.estimation.fitter import Curve, Fitter, Losses
 from service.regression.estimation.fold_solver import FoldSolver
-from service.regression.estimation.gaussian.errors import residuals_of, squared_errors
+from service.regression.estimation.gaussian.errors import (
+    residuals_of,
+    squared_errors,
+    sums_of_squares,
+)
 from service.regression.estimation.gaussian.estimate import estimate
 from service.regression.estimation.gaussian.leave_one_out import shortcut_residuals
 from service.regression.estimation.predictors import LinearPredictor
@@ -94,7 +98,7 @@ class GaussianFitter(Fitter):
             fits = solver.predictor(self._continued(solver, fold, estimator, alphas))
             residuals = residuals_of(fits, rows)
             if self.data.stride == 1:  # The subsample has every row.
-                errors = np.einsum("i,ia,ia->a", rows.weights, residuals, residuals)
+                errors = sums_of_squares(residuals, rows.weights)
             else:
                 errors = squared_errors(fits, design, test, held)
             scores[estimator] = errors, residuals

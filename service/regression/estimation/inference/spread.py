@@ -66,7 +66,8 @@ def _explained(
     """How much of the centred `sizes` each term explains, and then each dense term's square."""
     p, total = len(columns), counts.sum()
     # By term and then by square: Σ w·x, Σ w·x² and Σ w·x·size.
-    sums, squares, along = np.zeros((3, len(centre) + p))
+    sums = np.zeros(len(centre) + p)
+    squares, along = sums.copy(), sums.copy()
     x = np.empty(p)
     for i in range(len(index)):
         row, w, size = matrix[index[i]], counts[i], sizes[i]
@@ -74,13 +75,14 @@ def _explained(
             x[j] = row[np.uint64(columns[j])] - centre[j]
         for power in range(2):
             first = power * len(centre)
-            a, b, c = sums[first:], squares[first:], along[first:]
             for j in range(p):
-                a[j] += w * x[j]
-                c[j] += w * size * x[j]
+                at = np.uint64(first + j)
+                sums[at] += w * x[j]
+                along[at] += w * size * x[j]
                 x[j] *= x[j]
-                b[j] += w * x[j]
-        for code in codes[i]:
+                squares[at] += w * x[j]
+        for k in range(codes.shape[1]):
+            code = codes[i, k]
             if code >= 0:
                 sums[code] += w
                 squares[code] += w
