@@ -16,6 +16,7 @@ _MOST_EDGES, _LEAST_EDGES, _EDGES_IN_ALL = 15, 3, 15_000
 _LEVEL_BINS = 50
 # Edges need not be exact quantiles, so a few rows place them. Counting takes more.
 _ROWS_AN_EDGE, _COUNTED_CELLS, _LEAST_ROWS = 12, 1 << 17, 100
+_TILE_ROWS, _TILE_COLUMNS = 128, 32
 
 
 def profile_of(columns: Columns, values: Values, rows: Ints) -> Profile:
@@ -82,8 +83,9 @@ def _evenly(rows: Ints, most: int) -> Ints:
 def _by_column(matrix: Floats, rows: Ints, columns: Ints) -> Floats:
     found = np.empty((len(columns), len(rows)))
     for j in range(len(columns)):
+        column = np.uint64(columns[j])
         for i in range(len(rows)):
-            found[j, i] = matrix[rows[i], columns[j]]
+            found[j, i] = matrix[np.uint64(rows[i]), column]
     return found
 
 
@@ -112,22 +114,30 @@ def _edges(ordered: Floats, count: int) -> Floats:
     return edges
 
 
+@kernel(lean=True)
+def _count_tile(by_column: Floats, edges: Floats, counts: Ints) -> None:
+    for j in range(len(by_column)):
+        cells, above = by_column[j], 0
+        for i in range(len(cells)):
+            above += cells[i] == cells[i]
+        counts[j, -1] += len(cells) - above
+        for k in range(edges.shape[1]):
+            edge, beyond = edges[j, k], 0
+            for i in range(len(cells)):
+                beyond += edge < cells[i]
+            counts[j, k] += above - beyond
+            above = beyond
+        counts[j, -2] += above
+
+
 @kernel(MATRIX, INDEX, INDEX, MATRIX)
 def count_numbers(matrix: Floats, rows: Ints, columns: Ints, edges: Floats) -> Ints:
     """Of shape (columns, edges + 2). A cell's bin is the number of edges below it."""
     n_columns, n_edges = edges.shape
-    counts, by_edge = np.zeros((n_columns, n_edges + 2), np.int64), edges.T.copy()
-    above, cells = np.zeros((n_edges + 1, n_columns), np.int64), np.empty(n_columns)
-    for row in rows:
-        for j in range(n_columns):
-            cells[j] = matrix[row, np.uint64(columns[j])]
-            above[0, j] += cells[j] == cells[j]
-        for k in range(n_edges):
-            own, total = by_edge[k], above[k + 1]
-            for j in range(n_columns):
-                total[j] += own[j] < cells[j]
-    for j in range(n_columns):
-        for k in range(n_edges + 1):
-            counts[j, k] = above[k, j] - (above[k + 1, j] if k < n_edges else 0)
-        counts[j, -1] = len(rows) - above[0, j]
+    counts = np.zeros((n_columns, n_edges + 2), np.int64)
+    for start in range(0, len(rows), _TILE_ROWS):
+        tile = rows[start : start + _TILE_ROWS]
+        for first in range(0, n_columns, _TILE_COLUMNS):
+            by_column = _by_column(matrix, tile, columns[first : first + _TILE_COLUMNS])
+            _count_tile(by_column, edges[first:], counts[first:])
     return counts

@@ -10,7 +10,7 @@ import numpy as np
 
 from service.arrays import Floats, Ints
 from service.solver.moments import LEAST_SHARE, Moments
-from service.solver.quadratic import GramQuadratic, Quadratic, Scaling, block_of, scales
+from service.solver.quadratic import GramQuadratic, Quadratic, Scaling, block_of, scales, times_rows
 from service.solver.rows import Rows
 
 
@@ -65,7 +65,8 @@ class DowndatedQuadratic(Quadratic):
     def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
         inverse_scale = self.scaling.inverse_scale
         slopes = coefficients * inverse_scale[terms]
-        fitted = slopes @ self.cross[terms] - (slopes @ self.held.take(terms, 1).T) @ self.held
+        fitted = times_rows(slopes, self.cross, terms)
+        fitted -= (slopes @ self.held.take(terms, 1).T) @ self.held
         return np.asarray(self.xty - fitted[:, :-1] * (inverse_scale[:-1] / self.scaling.weight))
 
     def less(self, terms: Ints, whitener: Floats) -> Quadratic:

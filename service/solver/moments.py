@@ -115,15 +115,13 @@ def _combine(
     return new_weight
 
 
-@kernel()
+@kernel(lean=True)
 def _products_about(
     matrix: Floats, index: Ints, columns: Ints, codes: Codes, y: Floats, weights: Floats,
-    origin: Floats, products: Floats, by_level: Floats,
+    origin: Floats, tile: Floats, products: Floats, by_level: Floats,
 ) -> None:  # fmt: skip
     """With v = [dense − origin, y − origin, 1]: Σ w·v·vᵀ, lower part, and Σ w·v by level."""
-    p = len(columns)
-    tile = np.empty((min(_TILE_ROWS, len(index)), p + 2))
-    direct = is_prefix(columns)
+    p, direct = len(columns), is_prefix(columns)
     by_level[:] = 0.0
     for i in range(p + 2):
         products[i, : i + 1] = 0.0
@@ -200,8 +198,9 @@ def _accumulate(
     p = len(columns)
     about = _rough_means(matrix, index, columns, y)
     by_level = np.empty((len(origin) - 1 - p, p + 2))
+    tile = np.empty((min(_TILE_ROWS, len(index)), p + 2))
     for attempt in range(3):
-        _products_about(matrix, index, columns, codes, y, weights, about, products, by_level)
+        _products_about(matrix, index, columns, codes, y, weights, about, tile, products, by_level)
         weight = products[p + 1, p + 1]
         sums = products[p + 1, : p + 1]
         means = sums / weight

@@ -116,8 +116,7 @@ class GramQuadratic(Quadratic):
         return block_of(self.gram, terms, others)
 
     def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
-        rows = self.gram if len(terms) == self.n_terms else self.gram[terms]
-        return self.xty - coefficients @ rows
+        return self.xty - times_rows(coefficients, self.gram, terms)
 
     def less(self, terms: Ints, whitener: Floats) -> "Quadratic":
         along = self.gram[:, terms] @ whitener
@@ -156,14 +155,27 @@ class RowsQuadratic(Quadratic):
         return block.T @ (block if others is terms else self.z.take(others, 1))
 
     def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
+        return self.residuals(terms, coefficients) @ self.z
+
+    def residuals(self, terms: Ints, coefficients: Floats) -> Floats:
         block = self.z if len(terms) == self.n_terms else self.z.take(terms, 1)
-        return (self.y - coefficients @ block.T) @ self.z
+        return self.y - coefficients @ block.T
 
     def less(self, terms: Ints, whitener: Floats) -> "Quadratic":
         basis = self.z[:, terms] @ whitener
         z, y = self.z - basis @ (basis.T @ self.z), self.y - basis @ (self.y @ basis)
         z[:, terms] = z[:, np.einsum("ij,ij->j", z, z) < _SPENT] = 0
         return replace(self, z=z, y=y, xty=y @ z, exclusive=range(0))
+
+
+def times_rows(left: Floats, matrix: Floats, rows: Ints) -> Floats:
+    """left·matrix[rows], for ascending rows. They are copied a few at a time, to stay in cache."""
+    if len(rows) == len(matrix):
+        return left @ matrix
+    product, height = np.zeros((len(left), matrix.shape[1])), max(32, 4 * len(left))
+    for start in range(0, len(rows), height):
+        product += left[:, start : start + height] @ matrix.take(rows[start : start + height], 0)
+    return product
 
 
 def block_of(matrix: Floats, rows: Ints, columns: Ints) -> Floats:

@@ -17,6 +17,8 @@ from service.solver.rows import Rows
 _MAX_PASSES = 8
 # Turning stable powers into raw coefficients can cancel many digits, so spare ones are needed.
 _SETTLED = 1e-21
+# A step this small shows that each gains more than half the digits, so it needs no pass after it.
+_SLIGHT = 1e-13
 
 
 @dataclass(slots=True)
@@ -46,6 +48,9 @@ def refine(solution: LeastSquares, scaling: Scaling, read_rows: RowReader) -> Re
         baseline = sums[-2] / scaling.weight * scaling.intercept
         moved = np.abs(step).sum() + abs(baseline)
         if not _SETTLED * size < moved < previous / 2:
+            break
+        if moved < _SLIGHT * min(size, np.sqrt(sums[-1] / scaling.weight)):
+            high, low = _moved(high, low, terms, step * inverse_scale, baseline, centre, centre_low)
             break
         previous = moved
     return Refined(high, low, float(sums[-1]))

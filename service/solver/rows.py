@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from service.arrays import Codes, Floats, Ints, Keys
-from service.runtime.kernels import CODES, FLOAT, INDEX, MATRIX, OUT_MATRIX, VECTOR, kernel
+from service.runtime.kernels import (
+    CODES,
+    FLOAT,
+    INDEX,
+    MATRIX,
+    OUT_MATRIX,
+    OUT_VECTOR,
+    VECTOR,
+    kernel,
+)
 
 
 @dataclass(slots=True)
@@ -80,7 +89,11 @@ class Rows:
 
     def combine(self, constant: float, centre: Floats, slopes: Floats) -> Floats:
         """constant + Σ slope·(term − centre) over dense terms, plus the slopes of its levels."""
-        return _combine(self.matrix, self.index, self.columns, self.codes, constant, centre, slopes)
+        out, row = np.empty(len(self.index)), np.empty(len(self.columns))
+        _combine(
+            self.matrix, self.index, self.columns, self.codes, constant, centre, slopes, row, out
+        )
+        return out
 
 
 @kernel(lean=True)
@@ -114,7 +127,8 @@ def _gather(
                 xty[j] = row[np.uint64(sources[j])] - offsets[j]
         for j in range(n_dense, len(terms)):
             xty[j] = -offsets[j]
-        for code in codes[i]:
+        for k in range(codes.shape[1]):
+            code = codes[i, k]
             if code >= 0 and slot[code] >= 0:
                 xty[slot[code]] += 1.0
 
@@ -127,14 +141,12 @@ def _centred_dot(row: Floats, centre: Floats, slopes: Floats) -> float:
     return total
 
 
-@kernel(MATRIX, INDEX, INDEX, CODES, FLOAT, VECTOR, VECTOR)
+@kernel(MATRIX, INDEX, INDEX, CODES, FLOAT, VECTOR, VECTOR, OUT_VECTOR, OUT_VECTOR, lean=True)
 def _combine(
     matrix: Floats, index: Ints, columns: Ints, codes: Codes, constant: float, centre: Floats,
-    slopes: Floats,
-) -> Floats:  # fmt: skip
-    out = np.empty(len(index))
+    slopes: Floats, values: Floats, out: Floats,
+) -> None:  # fmt: skip
     direct = is_prefix(columns)
-    values = np.empty(len(columns))
     for i in range(len(index)):
         row = matrix[index[i]]
         if not direct:
@@ -142,11 +154,10 @@ def _combine(
                 values[j] = row[np.uint64(columns[j])]
         # One summation routine for every layout, so that a row always gives the same bits.
         total = _centred_dot(row[: len(columns)] if direct else values, centre, slopes)
-        for code in codes[i]:
-            if code >= 0:
-                total += slopes[code]
+        for k in range(codes.shape[1]):
+            if codes[i, k] >= 0:
+                total += slopes[codes[i, k]]
         out[i] = constant + total
-    return out
 
 
 @kernel(CODES, MATRIX, OUT_MATRIX)

@@ -9,7 +9,7 @@ from service.columns.values import Columns, Values
 from service.features.encoder import Encoder
 from service.regression.data.role_columns import RoleColumns
 from service.regression.data.splits import FoldRange, Splits
-from service.runtime.kernels import INDEX, INT, kernel
+from service.runtime.kernels import INDEX, INT, VECTOR, kernel
 from service.runtime.work import claim_memory, memory_scope
 from service.solver.families import Family, Gaussian
 from service.solver.rows import Rows
@@ -85,6 +85,10 @@ class Batch:
             return self.order[starts[folds.start] : starts[folds.stop]]
         before = self.order[starts[folds.start] : starts[folds.skip]]
         return np.concatenate([before, self.order[starts[folds.skip + 1] : starts[folds.stop]]])
+
+    def sizes(self) -> Floats:
+        """Of shape (2, folds): the number of rows in each, and their weight."""
+        return _sizes(self.order, self.starts, self.weights)
 
     def row_numbers(self, index: Ints) -> Ints:
         return self.first_row + index if self.numbers is None else self.numbers[index]
@@ -182,3 +186,14 @@ def _thinned(order: Ints, starts: Ints, places: Ints, stride: int) -> tuple[Ints
                 count += 1
         new_starts[fold + 1] = count
     return chosen[:count].copy(), new_starts
+
+
+@kernel(INDEX, INDEX, VECTOR)
+def _sizes(order: Ints, starts: Ints, weights: Floats) -> Floats:
+    sizes = np.empty((2, len(starts) - 1))
+    for fold in range(len(starts) - 1):
+        weight = 0.0
+        for at in range(starts[fold], starts[fold + 1]):
+            weight += weights[order[at]]
+        sizes[0, fold], sizes[1, fold] = starts[fold + 1] - starts[fold], weight
+    return sizes

@@ -136,7 +136,9 @@ class Splits:
                 y[kept] > 0, self.offsets[table.first_row], self.positive_offsets[table.first_row]
             )
         else:
-            folds = np.minimum(places * self.n_folds // self.n_train, self.n_folds)
+            folds = places * self.n_folds
+            folds //= self.n_train
+            np.minimum(folds, self.n_folds, out=folds)
         if self.label_folds is not None:
             given = _look_up(self.label_folds, *roles.folds(table, kept))
             folds = np.where(folds == self.n_folds, folds, given)

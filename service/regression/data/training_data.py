@@ -126,7 +126,7 @@ class TrainingData:
     def _hold(self, read: ReadBatch) -> None:
         self.source, self.splits.offsets = read.table, {0: 0}
         self.batch = Batch.of(read, self.splits)
-        self._seen = self.batch.thinned(self.stride), _sizes(self.batch)
+        self._seen = self.batch.thinned(self.stride), self.batch.sizes()
 
     def reduce(
         self, work: Callable[[Batch], Result], merge: Callable[[Result, Result], Result]
@@ -144,7 +144,7 @@ class TrainingData:
 
         def work_and_note(table: Table) -> tuple[Result, Batch, Floats]:
             batch = Batch.of(ReadBatch.of(splits.roles, columns, table), splits)
-            return work(batch), batch.thinned(stride).compacted(), _sizes(batch)
+            return work(batch), batch.thinned(stride).compacted(), batch.sizes()
 
         result, subsample, sizes = self.source.reduce(
             self.names,
@@ -215,7 +215,7 @@ class TrainingData:
             starts=np.array([0, len(train), len(train) + len(test)]),
         )
         splits = replace(self.splits, n_folds=1, n_train=len(train), leave_one_out=False)
-        return replace(self, splits=splits, stride=1, batch=batch, _seen=(batch, _sizes(batch)))
+        return replace(self, splits=splits, stride=1, batch=batch, _seen=(batch, batch.sizes()))
 
 
 def _feature_columns(
@@ -242,12 +242,6 @@ def _feature_columns(
     return Columns(features, own, missing_words), [
         name for name in left_out if name not in readings.nested
     ]
-
-
-def _sizes(batch: Batch) -> Floats:
-    rows = batch.starts[1:] - batch.starts[:-1]
-    folds = np.arange(len(rows)).repeat(rows)
-    return np.array([rows, np.bincount(folds, batch.weights[batch.order], len(rows))])
 
 
 def _check_lengths(n_rows: int, **arrays: Sequence[object] | Floats | None) -> None:

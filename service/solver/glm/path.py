@@ -11,7 +11,7 @@ import numpy as np
 from service.arrays import Floats, Ints
 from service.solver.glm.newton import GRADIENT, Newton, Objective, Solved
 from service.solver.passes import Passes
-from service.solver.penalized.working_set import bridged, check_in_play, choose, largest_alpha
+from service.solver.penalized.screen import Screen, check_in_play
 from service.solver.penalty import TOLERANCE, Path
 
 # A run covers alphas down to this share of its first. It is shorter where terms are screened, and
@@ -92,18 +92,14 @@ def _screened(
 ) -> Passes[tuple[list[tuple[Ints, Solved]], Ints]]:
     terms, penalty = everything.terms, objective.penalty[everything.terms]
     gradient = (yield from everything.evaluate(point[None]))[0, GRADIENT + 1 :]
-    reached = max(largest_alpha(penalty, gradient, point[1:] == 0), alphas[0])
-    steps, wanted = bridged(alphas, reached)
-    trend, overlooked = np.zeros(len(terms)), np.zeros(len(terms), dtype=bool)
-    runs: list[tuple[Ints, Solved]] = []
-    while len(steps):
+    screen, runs = Screen(penalty, gradient, point[1:], alphas), list[tuple[Ints, Solved]]()
+    while len(steps := screen.steps):
         run = _run(steps, _WIDE_STRIDE if len(terms) > objective.n_rows / 2 else _SCREENED_STRIDE)
-        expected = gradient + trend * (run[-1] - reached)
-        pull = np.maximum(penalty.pull(expected), penalty.pull(gradient) * run[-1] / reached)
-        kept = choose(pull, run[-1] * penalty.l1, point[1:] != 0, overlooked, _ROOM)
+        kept = screen.choose(run[-1], point[1:] != 0, _ROOM)
         if len(kept) > _KEPT_SHARE * len(terms):
             check_in_play(len(terms))
-            return runs + (yield from _unscreened(everything, steps, point, exact, guide)), wanted
+            runs += yield from _unscreened(everything, steps, point, exact, guide)
+            break
         check_in_play(len(kept))
         start = point[np.append(0, kept + 1)]
         solved = yield from Newton(objective, terms[kept]).solve(run, start, exact)
@@ -117,14 +113,10 @@ def _screened(
         if good:
             solved.points, solved.kkt_residuals = solved.points[:good], solved.kkt_residuals[:good]
             runs.append((terms[kept], solved))
-            steps, overlooked[:] = steps[good:], False
-        if good < len(run):  # The set only grows until an alpha is solved, so the search ends.
-            overlooked[kept] = True
         last = min(good, len(run) - 1)
-        if run[last] < reached:
-            trend = (gradients[last] - gradient) / (run[last] - reached)
-        gradient, reached, point = gradients[last], run[last], points[last]
-    return runs, wanted
+        screen.advance(kept, len(run), good, gradients[last])
+        point = points[last]
+    return runs, screen.wanted
 
 
 def _run(alphas: Floats, stride: float) -> Floats:

@@ -9,7 +9,8 @@ from service.arrays import Floats, Ints
 from service.errors import NotConvergedError
 from service.solver.penalized.active_set import active_set_path
 from service.solver.penalized.ridge import ridge_path
-from service.solver.penalized.working_set import largest_alpha, working_set_path
+from service.solver.penalized.screen import largest_alpha
+from service.solver.penalized.working_set import working_set_path
 from service.solver.penalty import Path, Penalty
 from service.solver.quadratic import EPSILON, GramQuadratic, Quadratic
 

@@ -24,7 +24,7 @@ def residuals_of(fits: PathPredictor, rows: Rows) -> Floats:
     return _taken_from(rows.y, origin, shift, fits.deviations(rows))
 
 
-@kernel(VECTOR, FLOAT, FLOAT, OUT_MATRIX)
+@kernel(VECTOR, FLOAT, FLOAT, OUT_MATRIX, brief=True)
 def _taken_from(y: Floats, origin: float, shift: float, deviations: Floats) -> Floats:
     for i in range(len(y)):
         centred, row = (y[i] - origin) - shift, deviations[i]
@@ -33,7 +33,7 @@ def _taken_from(y: Floats, origin: float, shift: float, deviations: Floats) -> F
     return deviations
 
 
-@kernel(MATRIX, VECTOR)
+@kernel(MATRIX, VECTOR, brief=True)
 def sums_of_squares(residuals: Floats, weights: Floats) -> Floats:
     """Σ w·residual² for each fit."""
     sums = np.zeros(residuals.shape[1])

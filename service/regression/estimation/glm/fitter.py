@@ -17,7 +17,7 @@ from service.runtime.caching import cached_property
 from service.solver.glm.newton import CURVATURE, GRADIENT, Newton, Objective
 from service.solver.glm.path import Guide, solve_path
 from service.solver.passes import Passes
-from service.solver.penalized.working_set import largest_alpha
+from service.solver.penalized.screen import largest_alpha
 from service.solver.penalty import Path
 
 _NO_TERMS = np.zeros(0, np.int64)

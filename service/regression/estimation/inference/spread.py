@@ -25,22 +25,11 @@ def differ_in_size(predictor: LinearPredictor, rows: Rows, weights_count: bool) 
     sizes = np.abs(family.derivatives(rows.target, eta)[0]) / np.sqrt(family.information(eta))
     if counts.sum() < _FEWEST_ROWS or not sizes.max() > 1e-10 * np.abs(eta).max():
         return False  # Too few to tell, or only rounding is left.
-    if not weights_count:
-        sizes *= np.sqrt(rows.weights / rows.weights.max())
-    sizes /= sizes.max()
-    sizes -= counts @ sizes / counts.sum()
-    others = np.column_stack([eta, np.log(rows.weights / counts)])
-    no_codes = rows.codes[:, :0].copy()
-    found = np.append(
-        _explained(
-            rows.matrix, rows.index, rows.columns, rows.codes, predictor.centre[:-1], sizes, counts
-        ),
-        _explained(
-            others, np.arange(len(rows)), np.arange(2), no_codes, others.mean(axis=0), sizes, counts
-        ),
-    )
-    limit = ndtri(_BY_CHANCE / 2 / max(1, int(np.count_nonzero(found)))) ** 2
-    return bool(found.max() * counts.sum() > limit * (counts @ sizes**2))
+    share, n_tests = _largest_share(
+        rows.matrix, rows.index, rows.columns, rows.codes, predictor.centre[:-1], eta, sizes,
+        rows.weights / counts, counts,
+    )  # fmt: skip
+    return bool(share * counts.sum() > ndtri(_BY_CHANCE / 2 / max(1, n_tests)) ** 2)
 
 
 def is_overdispersed(predictor: RowPredictor, rows: Rows, weights_count: bool) -> bool:
@@ -55,14 +44,9 @@ def is_overdispersed(predictor: RowPredictor, rows: Rows, weights_count: bool) -
 
 @kernel(MATRIX, INDEX, INDEX, CODES, VECTOR, VECTOR, VECTOR, reorder=True)
 def _explained(
-    matrix: Floats,
-    index: Ints,
-    columns: Ints,
-    codes: Codes,
-    centre: Floats,
-    sizes: Floats,
+    matrix: Floats, index: Ints, columns: Ints, codes: Codes, centre: Floats, sizes: Floats,
     counts: Floats,
-) -> Floats:
+) -> Floats:  # fmt: skip
     """How much of the centred `sizes` each term explains, and then each dense term's square."""
     p, total = len(columns), counts.sum()
     # By term and then by square: Σ w·x, Σ w·x² and Σ w·x·size.
@@ -89,3 +73,23 @@ def _explained(
                 along[code] += w * size
     spread = squares - sums**2 / total
     return np.where(spread > 1e-9 * squares, along**2 / spread, 0.0)
+
+
+@kernel(MATRIX, INDEX, INDEX, CODES, VECTOR, VECTOR, VECTOR, VECTOR, VECTOR)
+def _largest_share(
+    matrix: Floats, index: Ints, columns: Ints, codes: Codes, centre: Floats, eta: Floats,
+    errors: Floats, precisions: Floats, counts: Floats,
+) -> tuple[float, int]:  # fmt: skip
+    """Of the variance in the errors' sizes, the most that one test explains; and how many ran."""
+    sizes = errors * np.sqrt(precisions / precisions.max())
+    sizes /= sizes.max()
+    sizes -= (counts * sizes).sum() / counts.sum()
+    others = np.empty((len(eta), 2))
+    for i in range(len(eta)):
+        others[i, 0], others[i, 1] = eta[i], np.log(precisions[i])
+    means = np.array([others[:, 0].mean(), others[:, 1].mean()])
+    no_codes = np.empty((len(eta), 0), np.int32)
+    of_terms = _explained(matrix, index, columns, codes, centre, sizes, counts)
+    rest = _explained(others, np.arange(len(eta)), np.arange(2), no_codes, means, sizes, counts)
+    found = np.concatenate((of_terms, rest))
+    return found.max() / (counts * sizes**2).sum(), (found != 0).sum()
