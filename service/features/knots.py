@@ -3,10 +3,13 @@
 Only the columns are looked at, never the target.
 """
 
+from math import inf, nextafter
+
 import numpy as np
 
 from service.arrays import Floats, Ints, Mask
 from service.features.additive import PERIODS, Axis, AxisKind
+from service.runtime.kernels import BOOL, INDEX, INT, OUT_VECTOR, VECTOR, kernel
 
 # Knots follow the rows, but this share of their spacing follows the values, which reaches the
 # tails.
@@ -38,31 +41,23 @@ class Spacing:
                     low - _WILD * (high - low) / 2, high + _WILD * (high - low) / 2
                 )
         starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))[: len(ordered)]
-        self.values, self._counts = ordered[starts], np.diff(starts, append=len(ordered))
+        self.values, self._counts = ordered[starts], np.append(starts[1:], len(ordered)) - starts
 
     def axis(self, column: int, n_knots: int) -> Axis:
         """It has a knot at each extreme, however wild, and one more beyond each."""
-        reach = _BEYOND * (np.ptp(self._ends) or max(1.0, abs(self._ends[0])))
-        beyond = np.nextafter(
-            self._ends + np.maximum(reach, _TAILS * self._tails) * [-1, 1], [-np.inf, np.inf]
+        (low, high), tails = self._ends.tolist(), self._tails.tolist()
+        below, above = (
+            max(_BEYOND * (high - low or max(1.0, abs(low))), _TAILS * tail) for tail in tails
         )
-        knots = np.unique(np.concatenate([beyond, self._ends, self._knots(n_knots)]))
+        outer = nextafter(low - below, -inf), low, high, nextafter(high + above, inf)
+        knots = np.array(sorted({*outer, *self._knots(n_knots).tolist()}))
         return Axis("curve", column, knots, _NO_NODES)
 
     def _knots(self, n_knots: int) -> Floats:
         values = self.values
         if len(values) <= n_knots:
             return values
-        # One common value, such as zero, takes no more than one knot's share.
-        mass = np.minimum(
-            self._counts, max(1.0, self._counts[self._counts < self._counts.max()].sum() / n_knots)
-        )
-        ranks = np.append(0, np.cumsum(mass[1:] + mass[:-1]))
-        positions = (1 - _EVEN_SHARE) * ranks / ranks[-1] + _EVEN_SHARE * (
-            values - values[0]
-        ) / np.ptp(values)
-        places = np.interp(np.linspace(0, 1, n_knots), positions, np.arange(len(values)))
-        return np.asarray(values[places.round().astype(np.int64)])
+        return _spaced(values, self._counts, n_knots)
 
     def cycles(self, column: int) -> list[Axis]:
         """For a column of days, those that it goes through often enough to be told from a trend."""
@@ -87,21 +82,37 @@ class Spacing:
         ]
 
 
-def continue_curve(knots: Floats, shares: Floats, values: Floats, multiplies: bool) -> None:
+@kernel(VECTOR, INDEX, INT)
+def _spaced(values: Floats, counts: Ints, n_knots: int) -> Floats:
+    """Those of the values whose positions are nearest to even steps."""
+    # One common value, such as zero, takes no more than one knot's share.
+    mass = np.minimum(counts, max(1.0, (counts * (counts < counts.max())).sum() / n_knots))
+    ranks = 2 * np.cumsum(mass) - mass - mass[0]
+    positions = (1 - _EVEN_SHARE) * ranks / ranks[-1]
+    positions += _EVEN_SHARE * (values - values[0]) / (values[-1] - values[0])
+    knots, at = np.empty(n_knots), 0
+    for knot in range(n_knots):
+        while at + 1 < len(values) and positions[at] + positions[at + 1] < 2 * knot / (n_knots - 1):
+            at += 1
+        knots[knot] = values[at]
+    return knots
+
+
+@kernel(VECTOR, VECTOR, OUT_VECTOR, BOOL, brief=True)
+def continue_curve(knots: Floats, node_shares: Floats, values: Floats, multiplies: bool) -> None:
     """Set the outermost values by the gentler of the overall slope and that near the end."""
-    x, y, shares = knots[1:-1], values[1:-2], shares[1:-2]
+    x, y, shares = knots[1:-1], values[1:-2], node_shares[1:-2]
     if len(x) < 2:
         return
-    centred, reached = x - np.average(x, weights=shares), np.cumsum(shares) / shares.sum()
-    overall = (shares * centred) @ y / ((shares * centred) @ centred)
-    low, high = np.searchsorted(reached, [0.15, 0.85]).tolist()
+    centred, reached = x - (shares * x).sum() / shares.sum(), np.cumsum(shares) / shares.sum()
+    overall = (shares * centred * y).sum() / (shares * centred * centred).sum()
+    low, high = (reached < 0.15).sum(), (reached < 0.85).sum()
+    # An effect that multiplies would explode along a long tail.
+    most = _BEYOND * (x[-1] - x[0]) if multiplies else np.inf
     for end, inner, outer in ((0, max(low, 1), 0), (len(x) - 1, min(high, len(x) - 2), len(x) + 1)):
         near = (y[end] - y[inner]) / (x[end] - x[inner])
-        # An effect that multiplies would explode along a long tail.
-        most = _BEYOND * np.ptp(x) if multiplies else np.inf
-        values[outer] = y[end] + np.median([0.0, overall, near]) * np.clip(
-            knots[outer] - x[end], -most, most
-        )
+        slope = max(min(overall, near), min(max(overall, near), 0.0))
+        values[outer] = y[end] + slope * min(max(knots[outer] - x[end], -most), most)
 
 
 def level_axis(column: int, is_seen: Mask) -> Axis:

@@ -16,12 +16,16 @@ def fill_derivatives(
     power: float, y: Floats, eta: Floats, loss: Floats, score: Floats, curvature: Floats
 ) -> None:
     if power == BINOMIAL:
+        # In terms of the odds against the row's own label, nothing cancels. The work is in three
+        # loops because the processor overlaps the turns of a short one.
         for i in range(len(y)):
-            # In terms of the odds against the row's own label, nothing cancels.
-            sign = 2 * y[i] - 1
-            odds = exp(-sign * eta[i])
-            hit = 1 / (1 + odds)
-            loss[i], score[i], curvature[i] = log1p(odds, hit), sign * odds * hit, odds * hit * hit
+            loss[i] = exp((1 - 2 * y[i]) * eta[i])
+        for i in range(len(y)):
+            curvature[i] = 1 / (1 + loss[i])
+        for i in range(len(y)):
+            odds, hit = loss[i], curvature[i]
+            loss[i], curvature[i] = log1p(odds, hit), odds * hit * hit
+            score[i] = (2 * y[i] - 1) * odds * hit
     elif power == 1:
         for i in range(len(y)):
             mean = exp(eta[i])

@@ -50,6 +50,10 @@ class Family:
     def deviance(self, y: Floats, eta: Floats) -> Floats:
         raise NotImplementedError
 
+    def errors(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        """The target less the mean, and the deviance. The two are broadcast together."""
+        return y - self.mean(eta), self.deviance(y, eta)
+
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """For one fit: the score, which is how fast half the deviance falls, and the curvature."""
         loss, score, curvature = np.empty((3, len(y)))
@@ -78,7 +82,11 @@ class Gaussian(Family):
         return eta
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
-        return (y - self.mean(eta)) ** 2
+        return self.errors(y, eta)[1]
+
+    def errors(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        residuals = y - self.mean(eta)
+        return residuals, residuals**2
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         return self.response(y) - eta, np.ones_like(eta)
@@ -122,8 +130,14 @@ class Binomial(Family):
         return mean * (1 - mean)
 
     def deviance(self, y: Floats, eta: Floats) -> Floats:
-        against = eta * (1 - 2 * y)
-        return np.asarray(2 * (np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against)))))
+        return self.errors(y, eta)[1]
+
+    def errors(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        y, eta = np.broadcast_arrays(y, eta)
+        loss, score, curvature = np.empty((3, y.size))
+        fill_derivatives(self.power, y.flatten(), eta.flatten(), loss, score, curvature)
+        loss *= 2
+        return score.reshape(y.shape), loss.reshape(y.shape)
 
     def information(self, eta: Floats) -> Floats:
         return self.derivatives(np.ones_like(eta), eta)[1]

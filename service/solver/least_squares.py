@@ -52,7 +52,7 @@ def least_squares(quadratic: Quadratic, terms: Ints, read_rows: RowReader) -> Le
     if isinstance(quadratic, RowsQuadratic) and len(terms) >= len(quadratic.y):
         return _wide(quadratic, terms, noise)
     lower = quadratic.gram_of(terms, terms)
-    if invert_factor(lower):
+    if _invert_factor(lower):
         inflation = np.einsum("ij,ij->j", lower, lower)
         if inflation.sum() < 1 / _WEAK and inflation @ noise**2 < 1:
             return LeastSquares(terms, (lower @ xty) @ lower, lower.T, terms[:0])
@@ -127,7 +127,7 @@ def _stacked(top: Floats, bottom: Floats) -> Floats:
 
 
 @kernel(OUT_MATRIX)
-def invert_factor(gram: Floats) -> bool:
+def _invert_factor(gram: Floats) -> bool:
     """Replace a Gram matrix by the inverse of its Cholesky factor, if it has one."""
     if not blas.factorize(gram, len(gram)):
         return False

@@ -143,7 +143,7 @@ def _products_about(
                     sums = by_level[codes[i, k] - p]
                     for j in range(p + 2):
                         sums[j] += root * out[j]
-        blas.add_products(tile, count, products)
+        blas.add_products(tile, count, products, False)
 
 
 @kernel()
@@ -220,10 +220,7 @@ def _accumulate(
             row[j] = products[i, j] - sums[i] * means[j]
     cross[-1, -1] = products[p, p] - sums[p] * means[p]
     cross[:p, -1] = cross[-1, :p]
-    for top in range(0, p, 16):  # Mirrored in strips, which keeps the strided side in cache.
-        for j in range(top, p):
-            for i in range(top, min(top + 16, j)):
-                cross[i, j] = cross[j, i]
+    blas.mirror(cross, p)
     if codes.shape[1]:
         _add_levels(codes, weights, by_level, place, shift, cross)
     return float(weight)

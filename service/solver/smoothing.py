@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.arrays import Floats, Ints
+from service.runtime.kernels import INDEX, MATRIX, OUT_MATRIX, OUT_VECTOR, VECTOR, kernel
 from service.runtime.work import checkpoint
-from service.solver.least_squares import invert_factor
+from service.solver.linalg import blas, cholesky
 from service.solver.penalized.active_set import active_set_path
 from service.solver.penalty import Penalty
 from service.solver.quadratic import block_of
@@ -35,26 +36,13 @@ class Prior:
     def variances(self) -> Floats:
         if not self.sizes.size:
             return np.zeros(len(self.blocks))
-        return np.asarray((self.patterns * self.sizes[:, self.blocks]).sum(axis=0))
+        return _variances(self.blocks, self.patterns, self.sizes)
 
     def update(self, explained: Floats, freedom: Floats) -> None:
         """Given each term's squared coefficient over its variance, and its degrees of freedom."""
-        shares = self.patterns * self.sizes[:, self.blocks]
-        shares /= np.maximum(shares.sum(axis=0), 1e-300)
-        n_components, n_blocks = self.sizes.shape
-        places = (self.blocks + n_blocks * np.arange(n_components)[:, None]).ravel()
-        found, used, present = (
-            np.bincount(places, (shares * each).ravel(), self.sizes.size).reshape(self.sizes.shape)
-            for each in (explained, freedom, 1.0)
+        self.sizes = _updated(
+            self.blocks, self.patterns, self.sizes, self.kinds, explained, freedom
         )
-        logs, is_kind = np.log(self.sizes), (self.kinds[:, None] == np.arange(2)).astype(float)
-        means = (logs * (present > 0)) @ is_kind / np.maximum((present > 0) @ is_kind, 1)
-        typical = np.where(present > 0, np.exp(means[:, self.kinds]), self.sizes)
-        # The pull fades with the freedom, so that a size with none can still fall.
-        pull = _PULL * np.minimum(1, used + 1e-3)
-        factors = (found + pull * typical / self.sizes) / (used + pull)
-        # By the plain rule a useless size falls slowly, so it takes two steps at once.
-        self.sizes = np.maximum(self.sizes * factors * np.minimum(factors, 1), 1e-300)
 
 
 @dataclass
@@ -80,27 +68,23 @@ def smooth(
     The first term is the intercept. The dispersion is learned too, if `n_rows` is given.
     """
     diagonal = gram.diagonal()
-    for left in range(rounds - 1, -1, -1):
+    for _ in range(rounds):
         checkpoint()
         variances = prior.variances
         variances[0] = np.inf
         terms = np.flatnonzero(variances * diagonal > _NEGLIGIBLE * dispersion)
         ridge = np.maximum(dispersion / variances[terms], 1e-10 * diagonal[terms])
-        matrix = block_of(gram, terms, terms)
-        matrix[np.diag_indices_from(matrix)] += ridge
-        signed = matrix.copy() if not left and signs[terms].any() else None
-        if not invert_factor(matrix):
+        b, freedom = np.zeros((2, len(linear)))
+        if not _solve(block_of(gram, terms, terms), ridge, terms, linear, b, freedom):
             raise np.linalg.LinAlgError
-        b, freedom = np.zeros(len(linear)), np.zeros(len(linear))
-        b[terms] = (matrix @ linear[terms]) @ matrix
-        freedom[terms] = np.clip(1 - ridge * np.einsum("ij,ij->j", matrix, matrix), 0, 1)
         if n_rows is not None:
             residual = max(float(squares - b @ linear - ridge @ b[terms] ** 2), 1e-13 * squares)
             dispersion = residual / max(n_rows - float(freedom.sum()), 0.1 * n_rows) or dispersion
         if prior.sizes.size:
             prior.update(b**2 / np.maximum(variances, 1e-300), freedom)
-    if signed is not None:
-        b[terms] = _with_signs(signed, linear[terms], signs[terms], np.sqrt(squares))
+    if signs[terms].any():
+        matrix = block_of(gram, terms, terms) + np.diag(ridge)
+        b[terms] = _with_signs(matrix, linear[terms], signs[terms], np.sqrt(squares))
     return Smoothed(b, dispersion, float(freedom.sum()))
 
 
@@ -126,3 +110,62 @@ def _with_signs(matrix: Floats, linear: Floats, signs: Floats, size: float) -> F
         matrix * root * root[:, None], linear * root, penalty, np.zeros(1), zeros, 1e4 * size
     )
     return np.asarray(path.coefficients[0] * root)
+
+
+@kernel(OUT_MATRIX, VECTOR, INDEX, VECTOR, OUT_VECTOR, OUT_VECTOR, reorder=True)
+def _solve(
+    matrix: Floats, ridge: Floats, terms: Ints, linear: Floats, b: Floats, freedom: Floats
+) -> bool:
+    """Fill in these terms' coefficients and degrees of freedom. `matrix` is their Gram matrix."""
+    size = len(terms)
+    for i in range(size):
+        matrix[i, i] += ridge[i]
+    if not blas.factorize(matrix, size):
+        return False
+    solved, spread = linear[terms], np.zeros(size)
+    cholesky.solve(matrix, solved)
+    blas.invert(matrix)
+    for i in range(size):
+        row = matrix[i]
+        for j in range(i + 1):
+            spread[j] += row[j] * row[j]
+    for i, term in enumerate(terms):
+        b[term], freedom[term] = solved[i], min(max(1 - ridge[i] * spread[i], 0.0), 1.0)
+    return True
+
+
+@kernel(INDEX, MATRIX, MATRIX, brief=True)
+def _variances(blocks: Ints, patterns: Floats, sizes: Floats) -> Floats:
+    variances = np.zeros(len(blocks))
+    for component in range(len(sizes)):
+        for term, block in enumerate(blocks):
+            variances[term] += patterns[component, term] * sizes[component, block]
+    return variances
+
+
+@kernel(INDEX, MATRIX, MATRIX, INDEX, VECTOR, VECTOR, brief=True)
+def _updated(
+    blocks: Ints, patterns: Floats, sizes: Floats, kinds: Ints, explained: Floats, freedom: Floats
+) -> Floats:
+    variances, new = _variances(blocks, patterns, sizes), np.empty(sizes.shape)
+    for component in range(len(sizes)):
+        own, found, used = sizes[component], np.zeros(len(kinds)), np.zeros(len(kinds))
+        is_present = np.zeros(len(kinds), np.bool_)
+        for term, block in enumerate(blocks):
+            share = patterns[component, term] * own[block] / max(variances[term], 1e-300)
+            found[block] += share * explained[term]
+            used[block] += share * freedom[term]
+            is_present[block] |= share > 0
+        logs, counts = np.zeros(2), np.zeros(2)
+        for block, kind in enumerate(kinds):
+            if is_present[block]:
+                logs[kind] += np.log(own[block])
+                counts[kind] += 1
+        for block, kind in enumerate(kinds):
+            typical = np.exp(logs[kind] / counts[kind]) if is_present[block] else own[block]
+            # The pull fades with the freedom, so that a size with none can still fall.
+            pull = _PULL * min(1.0, used[block] + 1e-3)
+            factor = (found[block] + pull * typical / own[block]) / (used[block] + pull)
+            # By the plain rule a useless size falls slowly, so it takes two steps at once.
+            new[component, block] = max(own[block] * factor * min(factor, 1.0), 1e-300)
+    return new

@@ -12,7 +12,7 @@ from service.features.encoder import Encoder
 from service.regression.data.batch import Batch
 from service.regression.data.splits import FoldRange
 from service.regression.data.training_data import TrainingData
-from service.regression.estimation.design import Design, over_pieces, row_pieces
+from service.regression.estimation.design import PIECE_CELLS, Design, over_pieces, row_pieces
 from service.runtime.threads import parallel_map
 from service.runtime.work import checkpoint, claim_memory, memory_scope, stage
 from service.solver.passes import Pass, Passes
@@ -51,13 +51,13 @@ def run_all(data: TrainingData, makers: Sequence[Callable[[], Task[Result]]]) ->
         yield from _in_step(data, [make() for make in makers[first : first + _IN_STEP]])
 
 
-def run_alone(task: Task[Result]) -> Result:
+def run_alone(task: Task[Result], least_cells: int = PIECE_CELLS) -> Result:
     """On a table in memory."""
     batch, encoder = task.design.data.in_memory, task.design.encoder
 
     @cache
     def pieces(folds: FoldRange) -> list[Rows]:
-        runs = row_pieces(batch, folds, encoder)
+        runs = row_pieces(batch, folds, encoder, least_cells)
         width = 6 + len(encoder.level_counts) + encoder.n_dense * batch.is_copied_by(encoder)
         claim_memory(8 * width * sum(map(len, runs)))
         return [batch.rows(encoder, np.sort(index)) for index in runs]  # Read fastest in order.

@@ -22,8 +22,10 @@ from service.regression.estimation.predictors import (
     RowPredictor,
     seen_terms,
 )
+from service.runtime.kernels import MATRIX, OUT_MATRIX, VECTOR, kernel
 from service.solver.families import LogGaussian
 from service.solver.least_squares import LeastSquares
+from service.solver.linalg.elementary import exp
 from service.solver.passes import Pass, Passes
 from service.solver.penalty import Path
 from service.solver.refinement import Refined
@@ -135,9 +137,19 @@ def log_factors(fits: PathPredictor) -> Passes[Floats]:
 def _totals(fits: PathPredictor, rows: Rows) -> Floats:
     totals = np.zeros((2, len(fits.slopes)))
     for tile in fits.tiles(rows):
-        deviations = fits.deviations(tile)
-        excess = np.maximum(deviations - np.log(_LARGEST_SAY), 0)
         exposures = tile.weights if tile.offsets is None else tile.weights * np.exp(tile.offsets)
-        totals[0] += (tile.weights * tile.target) @ np.exp(-excess)
-        totals[1] += exposures @ np.exp(deviations - excess + fits.intercepts)
+        _add_totals(fits.deviations(tile), tile.weights * tile.target, exposures, totals)
+    totals[1] *= np.exp(fits.intercepts)
     return totals
+
+
+@kernel(MATRIX, VECTOR, VECTOR, OUT_MATRIX, fuse=True, lean=True)
+def _add_totals(deviations: Floats, targets: Floats, exposures: Floats, totals: Floats) -> None:
+    seen, predicted = totals[0], totals[1]
+    for i in range(len(targets)):
+        row, target, exposure = deviations[i], targets[i], exposures[i]
+        for at in range(len(row)):
+            size = exp(row[at])
+            say = size if size < _LARGEST_SAY else _LARGEST_SAY
+            seen[at] += target * (say / size)
+            predicted[at] += exposure * say

@@ -103,8 +103,7 @@ class RowPredictor(ABC):
 
     def errors(self, rows: Rows) -> tuple[Floats, Floats]:
         """The target less the prediction, and the deviance."""
-        eta = self.linked(rows)
-        return rows.target - self.family.mean(eta), self.family.deviance(rows.target, eta)
+        return self.family.errors(rows.target, self.linked(rows))
 
 
 @dataclass

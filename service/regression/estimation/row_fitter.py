@@ -25,6 +25,8 @@ from service.solver.rows import Rows
 # By estimator: the path of all rows or the subsample's held-out residuals; and, of shape (2,
 # alphas), the weighted sums of deviances and of squared errors.
 _Scored = dict[Estimator, tuple[Path | Floats, Floats]]
+# The folds wait for the path that guides them, so even pieces this small are worth a thread.
+_GUIDE_CELLS = 1 << 17
 
 
 class RowFitter(Fitter):
@@ -67,7 +69,7 @@ class RowFitter(Fitter):
         if len(grids) > 1:
             grids = {each: grids[each] for each in grids if not self._may_drop(each)}
         tasks = [partial(self._task, fold, grids) for fold in (None, *data.test_folds)]
-        first = [run_alone(tasks.pop(0)())] if self._guides_folds else []
+        first = [run_alone(tasks.pop(0)(), _GUIDE_CELLS)] if self._guides_folds else []
         whole, *held = chain(first, run_all(data, tasks))
         weights, curves = data.fold_weights[data.test_folds], {}
         for estimator, alphas in grids.items():
@@ -108,8 +110,7 @@ class RowFitter(Fitter):
 
 
 def _errors(family: Family, fits: PathPredictor, rows: Rows) -> tuple[Floats, Floats]:
-    eta = family.bounded(fits.linear(rows)).T
-    return (rows.target - family.mean(eta)).T, family.deviance(rows.target, eta).T
+    return family.errors(rows.target[:, None], family.bounded(fits.linear(rows)))
 
 
 def _losses(family: Family, fits: PathPredictor) -> Callable[[Rows], Floats]:

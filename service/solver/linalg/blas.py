@@ -44,13 +44,23 @@ _ref = intrinsic(_on_the_stack)
 
 
 @shared
-def add_products(rows: Floats, count: int, lower: Floats) -> None:
-    """Add rowsᵀ·rows, over the first `count` rows, to the lower triangle."""
-    size, one = _ref(np.int32(rows.shape[1])), _ref(1.0)
+def add_products(matrix: Floats, count: int, lower: Floats, by_column: bool) -> None:
+    """Add matrixᵀ·matrix over its first `count` rows to the lower triangle; or matrix·matrixᵀ over
+    its first `count` columns."""
+    size, one = _ref(np.int32(len(lower))), _ref(1.0)
     _dsyrk(
-        _ref(_UPPER), _ref(_PLAIN), size, _ref(np.int32(count)),
-        one, rows.ctypes, size, one, lower.ctypes, size,
+        _ref(_UPPER), _ref(_TRANSPOSED if by_column else _PLAIN), size, _ref(np.int32(count)),
+        one, matrix.ctypes, _ref(np.int32(matrix.shape[1])), one, lower.ctypes, size,
     )  # fmt: skip
+
+
+@shared
+def mirror(lower: Floats, size: int) -> None:
+    """Copy the leading corner's lower triangle to its upper one, in strips that stay in cache."""
+    for top in range(0, size, 16):
+        for j in range(top, size):
+            for i in range(top, min(top + 16, j)):
+                lower[i, j] = lower[j, i]
 
 
 @shared

@@ -76,9 +76,7 @@ class Basis:
             shares = (
                 np.append(level_weights[axis.column][axis.nodes >= 0], 0)
                 if axis.kind == "levels"
-                else _node_weights(
-                    self.located.nodes[at], self.located.fractions[at], sample.weights, size
-                )
+                else _node_weights(*self.located, at, sample.weights, size)
             )
             self.functions[at] = functions_on(axis, shares / shares.sum(), at in self.signs)
         self.mains, self.sides = (
@@ -135,12 +133,14 @@ class Basis:
         return self.axes[at].kind == "levels", self.axes[at].column
 
 
-def _node_weights(nodes: Codes, fractions: Floats, weights: Floats, size: int) -> Floats:
-    later = weights * fractions
-    found = (
-        np.bincount(nodes, weights - later, size) + np.bincount(nodes + 1, later, size + 1)[:size]
-    )
-    return np.asarray(found, np.float64)
+@kernel(CODES, MATRIX, INT, VECTOR, INT)
+def _node_weights(nodes: Codes, fractions: Floats, axis: int, weights: Floats, size: int) -> Floats:
+    found = np.zeros(size + 1)
+    for i in range(len(weights)):
+        later = weights[i] * fractions[axis, i]
+        found[nodes[axis, i]] += weights[i] - later
+        found[nodes[axis, i] + 1] += later
+    return found[:size]
 
 
 def _flattened(functions: dict[int, Functions]) -> tuple[dict[int, int], FunctionTables]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from service.arrays import Floats, Mask
 from service.features.additive import Axis
+from service.runtime.kernels import VECTOR, kernel
 
 # The components of a prior.
 N_COMPONENTS = 5
@@ -68,18 +69,18 @@ def functions_on(axis: Axis, shares: Floats, monotone: bool) -> Functions:
     )
 
 
+@kernel(VECTOR, VECTOR, brief=True)
 def _lines(knots: Floats, shares: Floats) -> Floats:
-    """A straight line in two parts.
-
-    Its outer reach, which few rows hold up, must earn its place.
-    """
-    line = (knots - knots[0]) / (np.ptp(knots) or 1)
-    low, high = line[np.searchsorted(np.cumsum(shares), [_TAIL, 1 - _TAIL]).clip(0, len(line) - 1)]
-    inner = (
-        line.clip(low - _REACH * (high - low), high + _REACH * (high - low)) if high > low else line
-    )
-    spread = float(np.sqrt(shares @ (inner - shares @ inner) ** 2))
-    return np.asarray(np.array([inner, line - inner]) / (spread or 1.0))
+    """A line in two parts. Its outer reach, which few rows hold up, must earn its place."""
+    line, reached = (knots - knots[0]) / (knots[-1] - knots[0] or 1.0), np.cumsum(shares)[:-1]
+    low, high = line[(reached < _TAIL).sum()], line[(reached < 1 - _TAIL).sum()]
+    reach = _REACH * (high - low) if high > low else np.inf
+    inner = np.minimum(np.maximum(line, low - reach), high + reach)
+    spread = np.sqrt((shares * (inner - (shares * inner).sum()) ** 2).sum()) or 1.0
+    lines = np.empty((2, len(line)))
+    for at in range(len(line)):
+        lines[0, at], lines[1, at] = inner[at] / spread, (line[at] - inner[at]) / spread
+    return lines
 
 
 @lru_cache(maxsize=128)

@@ -9,12 +9,13 @@ from service.arrays import Floats, Ints
 from service.features.additive import Located, look_up
 from service.regression.estimation.additive.basis import FunctionTables, Placer
 from service.regression.estimation.predictors import RowPredictor
-from service.runtime.kernels import INDEX, INDEXES, MATRIX, OUT_MATRIX, VECTOR, kernel
+from service.runtime.kernels import BOOL, INDEX, INDEXES, MATRIX, OUT_MATRIX, VECTOR, kernel
 from service.runtime.work import checkpoint
 from service.solver.families import Family, LogGaussian
+from service.solver.linalg import blas
 from service.solver.rows import Rows
 
-_TILE_CELLS = 1 << 18
+_TILE_CELLS = 1 << 16
 
 
 @dataclass
@@ -78,14 +79,14 @@ def newton_sums(
         groups = (rows.units % np.uint64(n_groups)).astype(np.int64)
         sums.by_group[0] = np.bincount(groups, root * pearson, n_groups)
     functions, places = np.unique(factors, return_inverse=True)
-    height = max(512, _TILE_CELLS // n_terms)
+    height = max(256, _TILE_CELLS // n_terms)
     for start in range(0, len(rows), height):
         checkpoint()
         part = slice(start, start + height)
         terms = _products(tables.at(located, part, functions), places.reshape(2, -1), root[part])
         sums.along_residual[1:] += terms @ pearson[part]
         if with_gram:
-            sums.gram[:] += terms @ terms.T
+            _add_gram(terms, sums.gram, start + height >= len(rows))
         if n_groups:
             _add_by_group(terms, root[part], groups[part], sums.by_group[1:])
     return sums
@@ -115,6 +116,12 @@ def _products(functions: Floats, places: Ints, scales: Floats) -> Floats:
         for i in range(len(scales)):
             out[i] = first[i] * second[i] * scales[i]
     return found
+
+
+@kernel(MATRIX, OUT_MATRIX, BOOL)
+def _add_gram(terms: Floats, gram: Floats, is_last: bool) -> None:
+    blas.add_products(terms, terms.shape[1], gram, True)
+    blas.mirror(gram, len(gram) * is_last)
 
 
 @kernel(MATRIX, VECTOR, INDEX, OUT_MATRIX)

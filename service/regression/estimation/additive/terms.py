@@ -104,14 +104,13 @@ class Terms:
             each.patterns / np.maximum(each.patterns @ each.variances, 1e-300)[:, None]
             for each in blocks
         )
-        self._patterns = np.hstack([self._patterns, *shares])
+        self._patterns = np.ascontiguousarray(np.hstack([self._patterns, *shares]))
         self._factors = np.hstack([self._factors, *(block.factors for block in blocks)])
         self._signs = np.concatenate([self._signs, *(block.signs for block in blocks)])
         self._variances = np.concatenate([self._variances, *(block.variances for block in blocks)])
         self.blocks += [block.axes for block in blocks]
-        prior.sizes = np.hstack(
-            [prior.sizes, np.tile([block.size for block in blocks], (N_COMPONENTS, 1))]
-        )
+        sizes = np.tile([block.size for block in blocks], (N_COMPONENTS, 1))
+        prior.sizes = np.ascontiguousarray(np.hstack([prior.sizes, sizes]))
         prior.kinds = np.array([second != NO_AXIS for _, second in self.blocks], np.int64)
 
     def choose(self, noise: float, most: int) -> None:
@@ -128,7 +127,10 @@ class Terms:
         coefficients[self._in_play] = self.coefficients
         self._in_play, self.coefficients = chosen, coefficients[chosen]
         self.factors, self.signs = self._factors.take(chosen, 1), self._signs[chosen]
-        self.prior.blocks, self.prior.patterns = self._owners[chosen], self._patterns[:, chosen]
+        self.prior.blocks, self.prior.patterns = (
+            self._owners[chosen],
+            self._patterns.take(chosen, 1),
+        )
 
     def write(self, coefficients: Floats, basis: Basis, layout: Ints, values: Floats) -> None:
         """Replace the tables in `values` by those that these coefficients make."""
