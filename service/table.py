@@ -203,9 +203,8 @@ def all_folded(names: Iterable[str]) -> list[str]:
 def _sum_of_sizes(matrix: Floats) -> tuple[Floats, bool]:
     sizes = np.zeros(matrix.shape[1])
     for i in range(len(matrix)):
-        row = matrix[i]
-        for j in range(len(row)):
-            sizes[j] += abs(row[j])
+        for j in range(len(sizes)):
+            sizes[j] += abs(matrix[i, j])
     return sizes, sizes.sum() < LARGEST_NUMBER
 
 

@@ -12,7 +12,7 @@ from service.errors import THIS_ROW, InvalidError, shown
 from service.limits import MAX_FLAGS
 from service.model.model import Model
 from service.runtime.kernels import CODES, INDEX, MATRIX, OUT_INDEX, VECTOR, kernel
-from service.solver.rows import Rows
+from service.solver.rows import Rows, is_prefix
 
 FlagCode = Literal["imputed", "unseen_level", "out_of_range", "broken_relation"]
 FLAG_CODES: tuple[FlagCode, ...] = ("imputed", "unseen_level", "out_of_range", "broken_relation")
@@ -120,8 +120,13 @@ def _flag(
 ) -> int:  # fmt: skip
     """Count the flags, mark the rows, and list the first as (row, column, code). Says how many."""
     first, listed = triples.reshape(-1, 3), 0
+    is_direct = is_prefix(columns)
     for i in range(len(matrix)):
-        for j in range(len(columns) + codes.shape[1]):
+        # Most rows have no odd number, and a loop with no branch shows that fastest.
+        n_usual = 0
+        for j in range(len(columns) * is_direct):
+            n_usual += (lowest[j] <= matrix[i, j]) & (matrix[i, j] <= highest[j])
+        for j in range(n_usual * (n_usual == len(columns)), len(columns) + codes.shape[1]):
             if j < len(columns):
                 value = matrix[i, np.uint64(columns[j])]
                 if lowest[j] <= value <= highest[j]:

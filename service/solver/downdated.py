@@ -10,7 +10,7 @@ import numpy as np
 
 from service.arrays import Floats, Ints
 from service.solver.moments import LEAST_SHARE, Moments
-from service.solver.quadratic import GramQuadratic, Quadratic, Scaling, block_of, scales, times_rows
+from service.solver.quadratic import Quadratic, Scaling, block_of, scales, times_rows
 from service.solver.rows import Rows
 
 
@@ -68,9 +68,3 @@ class DowndatedQuadratic(Quadratic):
         fitted = times_rows(slopes, self.cross, terms)
         fitted -= (slopes @ self.held.take(terms, 1).T) @ self.held
         return np.asarray(self.xty - fitted[:, :-1] * (inverse_scale[:-1] / self.scaling.weight))
-
-    def less(self, terms: Ints, whitener: Floats) -> Quadratic:
-        everything = np.arange(self.n_terms)
-        return GramQuadratic(self.scaling, self.xty, self.gram_of(everything, everything)).less(
-            terms, whitener
-        )

@@ -88,9 +88,17 @@ class Quadratic(ABC):
     def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
         """c − G·b over all terms, for each row of coefficients on `terms`."""
 
-    @abstractmethod
     def less(self, terms: Ints, whitener: Floats) -> "Quadratic":
         """The quadratic with these terms projected out. Z[:, terms]·whitener is orthonormal."""
+        everything = np.arange(self.n_terms)
+        gram = self.gram_of(everything, everything)
+        along = gram[:, terms] @ whitener
+        gram -= along @ along.T
+        xty = self.xty - along @ (self.xty[terms] @ whitener)
+        spent = gram.diagonal() < _SPENT
+        spent[terms] = True
+        gram[spent] = gram[:, spent] = xty[spent] = 0
+        return GramQuadratic(self.scaling, xty, gram)
 
 
 @dataclass
@@ -117,15 +125,6 @@ class GramQuadratic(Quadratic):
 
     def gradients(self, terms: Ints, coefficients: Floats) -> Floats:
         return self.xty - times_rows(coefficients, self.gram, terms)
-
-    def less(self, terms: Ints, whitener: Floats) -> "Quadratic":
-        along = self.gram[:, terms] @ whitener
-        gram = self.gram - along @ along.T
-        xty = self.xty - along @ (self.xty[terms] @ whitener)
-        spent = gram.diagonal() < _SPENT
-        spent[terms] = True
-        gram[spent] = gram[:, spent] = xty[spent] = 0
-        return replace(self, gram=gram, xty=xty, exclusive=range(0))
 
 
 @dataclass

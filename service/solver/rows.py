@@ -16,6 +16,7 @@ from service.runtime.kernels import (
     VECTOR,
     kernel,
 )
+from service.solver.linalg import blas
 
 
 @dataclass(slots=True)
@@ -69,13 +70,19 @@ class Rows:
             codes = places[self.codes]
         return replace(self, columns=self.columns[terms[:n_dense]], codes=codes, n_terms=len(terms))
 
-    def times(self, centre: Floats, matrix: Floats) -> Floats:
-        """(terms − centre)·matrix, without writing out the levels."""
-        n_dense = len(self.columns)
-        product = self.dense(np.arange(n_dense), centre) @ matrix[:n_dense]
-        if self.codes.shape[1]:
-            product -= centre[n_dense : self.n_terms] @ matrix[n_dense:]
-            _add_rows(self.codes, np.ascontiguousarray(matrix), product)
+    def compacted(self, n_dense: int) -> "Rows":
+        """With a matrix of its own, of the dense terms or else of all terms."""
+        columns, codes = np.arange(n_dense), self.codes[:, : 0 if n_dense == self.n_terms else None]
+        return replace(
+            self, matrix=self.dense(columns), index=np.arange(len(self)), columns=columns,
+            codes=np.ascontiguousarray(codes),
+        )  # fmt: skip
+
+    def times(self, origin: Floats, shift: Floats, matrix: Floats) -> Floats:
+        """(terms − origin − shift)·matrix, without writing out the levels."""
+        product = np.empty((len(self.index), matrix.shape[1]))
+        matrix = np.ascontiguousarray(matrix)
+        _times(self.matrix, self.index, self.columns, self.codes, origin, shift, matrix, product)
         return product
 
     def dense(self, terms: Ints | None = None, centre: Floats | None = None) -> Floats:
@@ -160,11 +167,22 @@ def _combine(
         out[i] = constant + total
 
 
-@kernel(CODES, MATRIX, OUT_MATRIX)
-def _add_rows(codes: Codes, matrix: Floats, out: Floats) -> None:
-    for i in range(len(codes)):
-        for code in codes[i]:
-            if code >= 0:
-                row, sums = matrix[code], out[i]
-                for j in range(len(row)):
-                    sums[j] += row[j]
+@kernel(MATRIX, INDEX, INDEX, CODES, VECTOR, VECTOR, MATRIX, OUT_MATRIX)
+def _times(
+    matrix: Floats, index: Ints, columns: Ints, codes: Codes, origin: Floats, shift: Floats,
+    right: Floats, out: Floats,
+) -> None:  # fmt: skip
+    n_dense, width = len(columns), right.shape[1]
+    constants, x = np.zeros(width), np.empty((len(index), n_dense))
+    for term in range(len(right)):
+        centre = shift[term] + origin[term] * (term >= n_dense)
+        for j in range(width):
+            constants[j] -= centre * right[term, j]
+    for i in range(len(index)):
+        for j in range(width):
+            out[i, j] = constants[j]
+        for k in range(codes.shape[1]):
+            for j in range(width * (codes[i, k] >= 0)):
+                out[i, j] += right[np.uint64(codes[i, k]), j]
+    _gather(matrix, index, columns, codes, np.arange(n_dense), origin, x)
+    blas.add_product(x, right, False, n_dense, out, 0, width)

@@ -97,6 +97,18 @@ def test_gaps_and_rare_levels(api, n, outlier):
     assert_plain(result, frame, y, folds, w=w)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_category_of_hundreds_of_levels(api, intercept):
+    random, frame = np.random.default_rng(0), messy(1500, seed=3)
+    shops = np.append(np.arange(1300) // 2, random.integers(700, size=200))
+    y, folds = frame.pop("y").to_numpy() + np.sin(shops), random.integers(3, size=1500)
+    frame["shop"], w = [f"s{each}" for each in shops], random.uniform(1, 2, 1500)
+    options = {"data": columns_of(frame.assign(y=y)), "target": "y", "categorical": ["shop"]}
+    options |= {"weights": w, "fold_ids": folds, "alphas": [1.0, 0.1], "fit_intercept": intercept}
+    for method in ("ridge", "elastic_net"):
+        assert_plain(api.cv(**options, method=method), frame, y, folds, w=w, intercept=intercept)
+
+
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize(
     "kind", ["numbers", "levels", "gaps", pytest.param("wide", marks=pytest.mark.slow)]

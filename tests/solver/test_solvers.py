@@ -1,5 +1,6 @@
 """Each solver on bare arrays, against the optimality conditions and closed forms."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
+from service.solver.by_level import LevelQuadratic
 from service.solver.derivatives import BINOMIAL, fill_derivatives
 from service.solver.least_squares import least_squares
 from service.solver.leave_one_out import LeaveOneOut
@@ -41,6 +43,37 @@ def test_the_largest_alpha_is_where_the_first_term_enters(form):
     solver = PathSolver(quadratic_of(rows_of(*problem(50, 8)), form), elastic_net(8, 1))
     path = solver.solve(solver.largest_alpha() * np.array([1 + 1e-6, 1 - 1e-6]))
     assert np.count_nonzero(path.coefficients, axis=1).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_term_of_a_wide_table_is_overlooked_between_the_ends_of_a_run(seed):
+    X, y = problem(40, 2000, [0, 0.95][seed % 2], seed=seed)
+    quadratic, ones = quadratic_of(rows_of(X, y), "rows"), np.ones(2000)
+    signs = np.random.default_rng(seed).integers(-1, 2, 2000) * float(seed > 3)
+    solver = PathSolver(quadratic, Penalty(ones, 0 * ones, signs, ones))
+    alphas = solver.largest_alpha() * np.geomspace(1, 1e-3, 200)
+    b = solver.solve(alphas).on(np.arange(2000))
+    gradients = (quadratic.y - b @ quadratic.z.T) @ quadratic.z
+    pulls = np.where(signs == 0, np.abs(gradients), signs * gradients)
+    assert (pulls.max(axis=1) <= alphas * (1 + 1e-9)).all()
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_long_category_gives_the_same_quadratic_without_its_matrix(intercept):
+    random, (X, y) = np.random.default_rng(0), problem(300, 4)
+    codes = np.column_stack([random.integers(3, size=300), 3 + random.integers(49, size=300)])
+    codes = np.column_stack([codes, 53 + random.integers(2, size=300)]) + 4
+    rows = replace(
+        rows_of(X + 100, y, random.uniform(0.1, 3, 300)), codes=codes.astype(np.int32), n_terms=59
+    )
+    whole = quadratic_of(rows, "gram", intercept)
+    found = LevelQuadratic.of(rows, 1, range(7, 57), intercept, np.zeros(60))
+    some, others = np.arange(0, 59, 2), np.arange(1, 59, 3)
+    b = random.normal(size=(3, len(some)))
+    assert_allclose(found.scaling.mean, whole.scaling.mean, atol=1e-13)
+    assert_allclose(found.scaling.scale, whole.scaling.scale, atol=1e-13)
+    assert_allclose(found.gram_of(some, others), whole.gram_of(some, others), atol=1e-13)
+    assert_allclose(found.gradients(some, b), whole.gradients(some, b), atol=1e-12)
 
 
 def test_the_start_does_not_change_the_answer():

@@ -1,7 +1,7 @@
 """Running solvers that ask for passes over rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial, reduce
 from typing import Any, Generic, TypeVar
 
@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 # How many solvers share each read of a streamed table.
 _IN_STEP = 24
+_FEW_TERMS, _TERMS_A_COLUMN = 100, 4
 
 
 @dataclass
@@ -58,9 +59,13 @@ def run_alone(task: Task[Result], least_cells: int = PIECE_CELLS) -> Result:
     @cache
     def pieces(folds: FoldRange) -> list[Rows]:
         runs = row_pieces(batch, folds, encoder, least_cells)
-        width = 6 + len(encoder.level_counts) + encoder.n_dense * batch.is_copied_by(encoder)
-        claim_memory(8 * width * sum(map(len, runs)))
-        return [batch.rows(encoder, np.sort(index)) for index in runs]  # Read fastest in order.
+        n_columns = encoder.n_dense + len(encoder.level_counts)
+        # A pass multiplies a few indicators faster than it looks their levels up.
+        spelled_out = n_columns < encoder.n_terms <= min(_FEW_TERMS, _TERMS_A_COLUMN * n_columns)
+        copied = encoder.n_terms if spelled_out else encoder.n_dense * batch.is_copied_by(encoder)
+        claim_memory(8 * (6 + len(encoder.level_counts) + copied) * sum(map(len, runs)))
+        found = (batch.rows(encoder, np.sort(index)) for index in runs)  # Read fastest in order.
+        return [rows.compacted(rows.n_terms) if spelled_out else rows for rows in found]
 
     answer, terms, rows = None, None, []
     while True:
@@ -85,10 +90,7 @@ def _narrowed(rows: Rows, terms: Ints | None) -> Rows:
     narrow = rows.on_terms(terms)
     if len(narrow.columns) > rows.matrix.shape[1] / 4:
         return narrow
-    columns = np.arange(len(narrow.columns))
-    return replace(
-        narrow, matrix=narrow.dense(columns), index=np.arange(len(rows)), columns=columns
-    )
+    return narrow.compacted(len(narrow.columns))
 
 
 def _in_step(data: TrainingData, tasks: Sequence[Task[Result]]) -> list[Result]:

@@ -65,7 +65,7 @@ class Estimate:
 def finish(full: FoldSolver, path: Path, refined: Refined | None = None) -> Estimate:
     """With a last pass over the rows."""
     design, scaling, fit = full.design, full.scaling, full.predictor(path)
-    predictor = LinearPredictor.of(fit, design.encoder.n_dense, design.data.family)
+    predictor = LinearPredictor.of(fit, design.data.family)
     if isinstance(predictor.family, LogGaussian):
         predictor.log_factor = float(run_one(design, log_factors(fit))[0])
     slopes = np.where(seen_terms(design.encoder, scaling), predictor.slopes, 0)

@@ -26,22 +26,20 @@ class PathPredictor:
     """Several fits, as slopes on the terms' own scales about a centre that they share."""
 
     terms: Ints
-    slopes: Floats  # (fits, len(terms))
+    # (fits, len(terms)), laid out term by term, as `Rows.times` reads it.
+    slopes: Floats
     scaling: Scaling
     # (fits,): the linear predictor at the centre, where that is not the mean of y.
     own_intercepts: Floats | None
+    n_dense: int
 
     @classmethod
     def of(cls, path: Path, scaling: Scaling, design: Design) -> "PathPredictor":
         """A level that the training rows lack gets the effect that prediction would give it."""
         encoder = design.encoder
         if not encoder.level_counts or (shares := scaling.mean[:-1])[encoder.n_dense :].all():
-            return cls(
-                path.terms,
-                path.coefficients * scaling.inverse_scale[path.terms],
-                scaling,
-                path.intercepts,
-            )
+            slopes = np.multiply(path.coefficients, scaling.inverse_scale[path.terms], order="F")
+            return cls(path.terms, slopes, scaling, path.intercepts, encoder.n_dense)
         terms = np.union1d(path.terms, np.arange(encoder.n_dense, encoder.n_terms))
         slopes = path.on(terms) * scaling.inverse_scale[terms]
         first = len(terms) - encoder.n_terms
@@ -49,7 +47,7 @@ class PathPredictor:
             own = slopes[:, first + span.start : first + span.stop]
             codes = design.columns.codes_among(name, shares[span] != 0)
             own[:] = level_effects(own, shares[span], codes)
-        return cls(terms, slopes, scaling, path.intercepts)
+        return cls(terms, np.asfortranarray(slopes), scaling, path.intercepts, encoder.n_dense)
 
     @property
     def intercepts(self) -> Floats:
@@ -63,7 +61,7 @@ class PathPredictor:
 
     @property
     def tile_height(self) -> int:
-        return max(64, _TILE_CELLS // (len(self.terms) + 4 * len(self.slopes)))
+        return max(64, _TILE_CELLS // (min(len(self.terms), self.n_dense) + 4 * len(self.slopes)))
 
     def tiles(self, rows: Rows) -> Iterator[Rows]:
         return rows.tiles(self.tile_height)
@@ -75,12 +73,13 @@ class PathPredictor:
 
     def deviations(self, rows: Rows) -> Floats:
         """Each fit's linear predictor less its value at the centre, of shape (rows, fits)."""
-        scaling = self.scaling
-        if not scaling.intercept:
-            return rows.dense(self.terms) @ self.slopes.T
-        x = rows.dense(self.terms, scaling.origin)
-        x -= scaling.shift[self.terms]
-        return x @ self.slopes.T
+        scaling, terms = self.scaling, self.terms
+        origin, shift = (
+            (scaling.origin[terms], scaling.shift[terms])
+            if scaling.intercept
+            else np.zeros((2, len(terms)))
+        )
+        return rows.on_terms(terms).times(origin, shift, self.slopes.T)
 
 
 class RowPredictor(ABC):
@@ -117,8 +116,8 @@ class LinearPredictor(RowPredictor):
     log_factor: float = 0.0
 
     @classmethod
-    def of(cls, fit: PathPredictor, n_dense: int, family: Family) -> "LinearPredictor":
-        scaling = fit.scaling
+    def of(cls, fit: PathPredictor, family: Family) -> "LinearPredictor":
+        scaling, n_dense = fit.scaling, fit.n_dense
         centre, slopes = scaling.centre, np.zeros(len(scaling.origin) - 1)
         slopes[fit.terms] = fit.slopes[0]
         of_levels = float(centre[n_dense:-1] @ slopes[n_dense:])

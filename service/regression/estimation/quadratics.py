@@ -15,6 +15,7 @@ from service.regression.estimation.moments import measure, moments_of, pooled
 from service.runtime.caching import cached_property
 from service.runtime.threads import CORES
 from service.runtime.work import claim_memory
+from service.solver.by_level import LevelQuadratic
 from service.solver.downdated import DowndatedQuadratic
 from service.solver.moments import Moments
 from service.solver.penalized.path_solver import FEW_TERMS
@@ -45,6 +46,11 @@ def choose_quadratics(designs: FoldDesigns) -> Quadratics:
     splits = data.splits
     if d > _ALWAYS_TALL and (splits.n_train < 0.8 * d or d > MAX_SQUARE):
         return FromRows(designs)
+    n_levels = max(designs.full.encoder.level_counts, default=0)
+    # A pass over the rows for each fold must cost less than a matrix of the levels would.
+    is_long = n_levels > FEW_TERMS and splits.n_train * (d - n_levels + 8) < 4 * n_levels**2
+    if is_long and data.batch and not splits.leave_one_out:
+        return ByLevel(designs)
     if not designs.full.encoder.is_linear:
         return FromOwnMoments(designs)
     is_nearly_square = d > FEW_TERMS and splits.n_train <= splits.n_folds * d / 2
@@ -102,6 +108,20 @@ class _FromMoments:
             self._data, [(design.encoder, design.training), (design.encoder, test)]
         )
         return self._gram(design, training), held
+
+
+class ByLevel(_FromMoments):
+    """One long category: each fold sums its own rows by level, in memory."""
+
+    def of_all(self) -> tuple[Quadratic, None]:
+        return self.of_fold(self._full, self._data.splits.holdout)
+
+    def of_fold(self, design: Design, test: FoldRange) -> tuple[Quadratic, None]:
+        encoder, intercept = design.encoder, self._data.spec.fit_intercept
+        category = int(np.argmax(encoder.level_counts))
+        levels = range(encoder.n_terms)[encoder.level_spans[category]]
+        rows = self._data.in_memory.rows_in(design.training, encoder)
+        return LevelQuadratic.of(rows, category, levels, intercept, design.floors), None
 
 
 class FromOwnMoments(_FromMoments):

@@ -1,9 +1,9 @@
 """A `Fitter` whose losses cannot be had from moments, and so are summed over rows."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import chain
+from itertools import product
 from operator import add
 
 import numpy as np
@@ -17,6 +17,7 @@ from service.regression.estimation.fold_solver import FoldSolver
 from service.regression.estimation.predictors import PathPredictor, loss_sums
 from service.regression.spec import Estimator
 from service.runtime.caching import cached_property
+from service.runtime.work import stage
 from service.solver.families import Family
 from service.solver.passes import Pass, Passes
 from service.solver.penalty import Path
@@ -68,9 +69,7 @@ class RowFitter(Fitter):
         self._claim_curves(grids)
         if len(grids) > 1:
             grids = {each: grids[each] for each in grids if not self._may_drop(each)}
-        tasks = [partial(self._task, fold, grids) for fold in (None, *data.test_folds)]
-        first = [run_alone(tasks.pop(0)(), _GUIDE_CELLS)] if self._guides_folds else []
-        whole, *held = chain(first, run_all(data, tasks))
+        whole, *held = self._score_all(grids)
         weights, curves = data.fold_weights[data.test_folds], {}
         for estimator, alphas in grids.items():
             if all(estimator in each for each in (whole, *held)):
@@ -87,15 +86,36 @@ class RowFitter(Fitter):
                 )
         return curves
 
-    def _task(self, fold: int | None, grids: Mapping[Estimator, Floats]) -> Task[_Scored]:
+    def _score_all(self, grids: Mapping[Estimator, Floats]) -> list[_Scored]:
+        """On all rows, and then on each fold."""
+        data, folds = self.data, [None, *self.data.test_folds]
+        if not self._guides_folds:
+            return list(run_all(data, [partial(self._task, each, grids, grids) for each in folds]))
+        # Each estimator is a task of its own, so that no core waits for the guides.
+        plan = list(product(folds, grids))
+        tasks = [partial(self._task, fold, [estimator], grids) for fold, estimator in plan]
+        guides, others = tasks[: len(grids)], tasks[len(grids) :]
+        first = run_all(data, guides) if len(guides) > 1 else [run_alone(guides[0](), _GUIDE_CELLS)]
+        scored: dict[int | None, _Scored] = {fold: {} for fold in folds}
+        with stage(0, 0.2):
+            results = list(first)
+        with stage(0.2, 1):
+            results += run_all(data, others)
+        for (fold, _), result in zip(plan, results, strict=True):
+            scored[fold] |= result
+        return list(scored.values())
+
+    def _task(
+        self, fold: int | None, estimators: Iterable[Estimator], grids: Mapping[Estimator, Floats]
+    ) -> Task[_Scored]:
         solver = self.full if fold is None else self._held_out(fold)[0]
         test = self.data.splits.holdout if fold is None else self.data.splits.split(fold)[1]
 
         def score() -> Passes[_Scored]:
             family, scored = self.data.family, _Scored()
-            for estimator, alphas in grids.items():
+            for estimator in estimators:
                 try:
-                    path = yield from self._solve(solver, fold, estimator, alphas)
+                    path = yield from self._solve(solver, fold, estimator, grids[estimator])
                 except NotConvergedError:
                     if estimator.has_penalty or len(grids) == 1:
                         raise

@@ -16,8 +16,6 @@ from service.solver.families import Gaussian
 # Curves are sought along this many columns, and products among this many.
 _COLUMNS, _CROSSED = 40, 5
 _BINS = 8
-# A curve large enough to report is plain in this many rows.
-_ROWS = 2_000
 
 
 def underfitting(fitted: Fitted, r2: float) -> Finding | None:
@@ -42,9 +40,7 @@ def underfitting(fitted: Fitted, r2: float) -> Finding | None:
     rows = fitted.rows
     if r2 > 0.99 or len(rows) < 16 or has_tried_curves or not isinstance(fitted.fitter, Fitter):
         return None
-    step = -(-len(rows) // _ROWS)
-    rows, eta = rows[np.arange(0, len(rows), step)], fitted.linear[::step].copy()
-    encoder, columns = fitted.design.encoder, fitted.design.columns
+    encoder, columns, eta = fitted.design.encoder, fitted.design.columns, fitted.linear
     largest = np.argsort(-np.abs(fitted.standardized[: len(encoder.plain)]), kind="stable")
     terms = np.sort(largest[:_COLUMNS])
     pairs = list(combinations(np.searchsorted(terms, largest[:_CROSSED]).tolist(), 2))
@@ -137,10 +133,10 @@ def _patterns(probes: Floats, residuals: Floats, weights: Floats) -> tuple[Float
         straight[at] = slope * along / squares
         bins, rate = np.zeros((3, _BINS)), _BINS / (high - low)
         for i in range(len(x)):
-            place = np.uint64(min(_BINS - 1, int((x[i] - low) * rate)))
-            bins[0, place] += weights[i]
-            bins[1, place] += weights[i] * (errors[i] - slope * (x[i] - mean))
-            bins[2, place] += 1
+            own = np.uint64(min(_BINS - 1, int((x[i] - low) * rate)))
+            bins[0, own] += weights[i]
+            bins[1, own] += weights[i] * (errors[i] - slope * (x[i] - mean))
+            bins[2, own] += 1
         for place in range(_BINS):
             # A lone outlier is not a curve.
             if bins[2, place] > 1:

@@ -13,7 +13,7 @@ from service.regression.data.splits import FoldRange
 from service.regression.data.target import constant_target
 from service.regression.data.training_data import TrainingData
 from service.regression.estimation.additive.bases import Bases
-from service.regression.estimation.additive.learner import AdditiveFit, Learner
+from service.regression.estimation.additive.learner import AdditiveFit, Learner, kept_terms
 from service.regression.estimation.design import PIECE_CELLS, Design
 from service.regression.estimation.fitter import Curve, Losses
 from service.regression.estimation.predictors import RowPredictor, loss_sums
@@ -49,12 +49,9 @@ class AdditiveFitter:
         self._rounds: list[Round] = []
         if not isinstance(data.family, Gaussian) and data.inspection.target_range[1] == 0:
             raise constant_target(data.spec.target)
-        n_axes = 2 * len(data.columns.names)
-        claim_memory(
-            len(self._sample.order)
-            * (12 * n_axes + 8 * len(data.columns.names) + 50)
-            * (data.splits.n_folds + 1)
-        )
+        n_rows, n_columns = len(self._sample.order), len(data.columns.names)
+        by_fold = n_rows * (32 * n_columns + 50) + 8 * kept_terms(data.family, n_rows) ** 2
+        claim_memory(by_fold * (data.splits.n_folds + 1))
 
     @cached_property
     def null_loss(self) -> float:

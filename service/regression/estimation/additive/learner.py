@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from service.arrays import Floats
+from service.arrays import Floats, Ints
 from service.features.additive import NO_AXIS, Located, look_up
 from service.features.knots import continue_curve
 from service.regression.estimation.additive.basis import Basis
@@ -28,7 +28,8 @@ from service.regression.estimation.additive.terms import Block, Terms
 from service.regression.estimation.additive.wild_rows import huber_limit, tail_limit
 from service.regression.estimation.design import Design
 from service.runtime.work import claim_memory, memory_scope
-from service.solver.families import GAUSSIAN, Gaussian, LogGaussian
+from service.solver.families import GAUSSIAN, Family, Gaussian, LogGaussian
+from service.solver.quadratic import block_of
 from service.solver.rows import Rows
 from service.solver.smoothing import shrink_levels, smooth
 
@@ -46,6 +47,12 @@ _CURVE_TERMS, _ROUND_TERMS, _TERMS = 2_000, 300, 1_200
 _CURVE_ROUNDS, _PAIR_ROUNDS, _LATER_ROUNDS = 6, 3, 1
 # A fit has settled when a step moves it by less than this share of its own noise.
 _SETTLED = 0.02
+_NO_GRAM = np.zeros((0, 0))
+
+
+def kept_terms(family: Family, n_rows: int) -> int:
+    """How large a Gram matrix is kept between rounds. With a link, it changes with the fit."""
+    return min(_TERMS, n_rows // 4) if isinstance(family, Gaussian) else 0
 
 
 @dataclass
@@ -83,6 +90,8 @@ class Learner:
         self._freedom, self._level_freedom = 1.0, dict.fromkeys(basis.apart, 0.0)
         self._has_noise = bool(np.ptp(score) > 0) and self._dispersion > 0
         self._has_curves, self._most_terms = False, _CURVE_TERMS
+        # Of the terms in play, on the sample, where it is kept for the next round.
+        self._gram = _NO_GRAM
 
     @property
     def has_every_row(self) -> bool:
@@ -185,27 +194,36 @@ class Learner:
         fit.values = np.append(fit.values, np.zeros(layout[-1, 2] - len(fit.values)))
         fit.layout = layout
         # At first the dispersion is the whole target's, which would rule out too much.
-        terms.choose(self._noise(weight) * (1 if self._has_curves else 1e-2), self._most_terms)
-        self._move(terms.coefficients, fit.constant)
+        kept = self._choose(self._noise(weight) * (1 if self._has_curves else 1e-2))
+        is_known = len(self._gram) and read == self._on_sample
+        gram = block_of(self._gram, kept, kept) if is_known else _NO_GRAM
         with memory_scope():
             claim_memory(8 * len(terms.signs) * (6 * len(terms.signs) + 1_024 + 4 * self._n_groups))
-            reach = np.inf
             for step in range(_MAX_STEPS):
-                with_gram = reach > _STALE
                 work = partial(
-                    newton_sums, fit, self._basis.tables, terms.factors, self._n_groups, with_gram
+                    newton_sums, fit, self._basis.tables, terms.factors, self._n_groups, len(gram)
                 )
                 sums = NewtonSums(*(each / unit for each in read(work, NewtonSums.merged)))
-                if with_gram:
-                    gram = sums.gram
+                gram = sums.whole_gram(gram)
                 moved, reach = self._step(
                     sums._replace(gram=gram), weight / unit, _LATER_ROUNDS if step else rounds
                 )
+                information = float(gram[0, 0] * unit / weight)
                 moved += sum(self._step_levels(read, at) for at in range(len(self._apart)))
                 is_following = self._limit_residuals()
-                if moved < _SETTLED * self._freedom and reach <= _STALE and not is_following:
+                if reach > _STALE:
+                    gram = _NO_GRAM
+                    if not self._has_curves:  # Most of the first terms have fallen away by now.
+                        self._choose(self._noise(weight) / 4)
+                elif moved < _SETTLED * self._freedom and not is_following:
                     break
-        self._information = float(gram[0, 0] * unit / weight)
+        self._information = information
+        self._gram = gram if len(gram) <= kept_terms(self._family, len(self._sample)) else _NO_GRAM
+
+    def _choose(self, noise: float) -> Ints:
+        kept = self._terms.choose(noise, self._most_terms)
+        self._move(self._terms.coefficients, self._fit.constant)
+        return kept
 
     def _within_groups(self, sums: NewtonSums) -> tuple[Floats, Floats]:
         """Less what each group's own level explains, as in generalized least squares.

@@ -48,7 +48,8 @@ class NewtonSums(NamedTuple):
 
     # (1 + terms,): Σ v times the working residual.
     along_residual: Floats
-    # (terms, terms), or empty if it was not asked for.
+    # The new terms' products with the known ones, and with each other.
+    cross: Floats
     gram: Floats
     # (1 + terms, groups): Σ v in each group.
     by_group: Floats
@@ -56,22 +57,29 @@ class NewtonSums(NamedTuple):
     def merged(self, other: "NewtonSums") -> "NewtonSums":
         return NewtonSums(*map(np.add, self, other))
 
+    def whole_gram(self, known: Floats) -> Floats:
+        if not self.cross.size:
+            return self.gram if len(self.gram) else known
+        return np.block([[known, self.cross.T], [self.cross, self.gram]])
+
 
 def newton_sums(
     fit: AdditivePredictor,
     tables: FunctionTables,
     factors: Ints,
     n_groups: int,
-    with_gram: bool,
+    n_known: int,
     rows: Rows,
     located: Located,
 ) -> NewtonSums:
+    """The Gram matrix of the first `n_known` terms is not measured."""
     _, score, information = fit.working(rows, located)
     root, pearson = np.sqrt(rows.weights * information), score * np.sqrt(rows.weights / information)
     n_terms = factors.shape[1]
     sums = NewtonSums(
         np.zeros(1 + n_terms),
-        np.zeros((n_terms * with_gram,) * 2),
+        np.zeros((n_terms - n_known, n_known)),
+        np.zeros((n_terms - n_known,) * 2),
         np.zeros((1 + n_terms, n_groups)),
     )
     sums.along_residual[0] = pearson @ pearson
@@ -85,8 +93,10 @@ def newton_sums(
         part = slice(start, start + height)
         terms = _products(tables.at(located, part, functions), places.reshape(2, -1), root[part])
         sums.along_residual[1:] += terms @ pearson[part]
-        if with_gram:
-            _add_gram(terms, sums.gram, start + height >= len(rows))
+        if n_known < n_terms:
+            _add_gram(
+                terms[:n_known], terms[n_known:], sums.cross, sums.gram, start + height >= len(rows)
+            )
         if n_groups:
             _add_by_group(terms, root[part], groups[part], sums.by_group[1:])
     return sums
@@ -118,9 +128,10 @@ def _products(functions: Floats, places: Ints, scales: Floats) -> Floats:
     return found
 
 
-@kernel(MATRIX, OUT_MATRIX, BOOL)
-def _add_gram(terms: Floats, gram: Floats, is_last: bool) -> None:
-    blas.add_products(terms, terms.shape[1], gram, True)
+@kernel(MATRIX, MATRIX, OUT_MATRIX, OUT_MATRIX, BOOL)
+def _add_gram(known: Floats, new: Floats, cross: Floats, gram: Floats, is_last: bool) -> None:
+    blas.add_product(new, known, True, new.shape[1], cross, 0, len(known))
+    blas.add_products(new, new.shape[1], gram, True)
     blas.mirror(gram, len(gram) * is_last)
 
 

@@ -113,24 +113,29 @@ class Terms:
         prior.sizes = np.ascontiguousarray(np.hstack([prior.sizes, sizes]))
         prior.kinds = np.array([second != NO_AXIS for _, second in self.blocks], np.int64)
 
-    def choose(self, noise: float, most: int) -> None:
-        """Put in play the terms that stand out most from the `noise` of a coefficient."""
+    def choose(self, noise: float, most: int) -> Ints:
+        """Put in play the terms that stand out most from the `noise` of a coefficient.
+
+        Those that were in play already come first. Returns the places that they had.
+        """
         if not self.blocks:
-            return
+            return self._in_play
         ratios = Prior(self._owners, self._patterns, self.prior.sizes, self.prior.kinds).variances
         ratios *= self._variances / noise
         ratios[0] = np.inf
-        chosen = np.sort(
-            np.argsort(-ratios, kind="stable")[: min(most, int((ratios > _WORTH).sum()))]
-        )
-        coefficients = np.zeros(len(ratios))
-        coefficients[self._in_play] = self.coefficients
-        self._in_play, self.coefficients = chosen, coefficients[chosen]
+        best = np.argsort(-ratios, kind="stable")[: min(most, int((ratios > _WORTH).sum()))]
+        is_wanted = np.zeros(len(ratios), dtype=bool)
+        is_wanted[best] = True
+        kept = np.flatnonzero(is_wanted[self._in_play])
+        is_wanted[self._in_play] = False
+        self._in_play = chosen = np.append(self._in_play[kept], np.flatnonzero(is_wanted))
+        self.coefficients = np.append(self.coefficients[kept], np.zeros(len(chosen) - len(kept)))
         self.factors, self.signs = self._factors.take(chosen, 1), self._signs[chosen]
         self.prior.blocks, self.prior.patterns = (
             self._owners[chosen],
             self._patterns.take(chosen, 1),
         )
+        return kept
 
     def write(self, coefficients: Floats, basis: Basis, layout: Ints, values: Floats) -> None:
         """Replace the tables in `values` by those that these coefficients make."""

@@ -45,7 +45,7 @@ class GaussianFitter(Fitter):
         if len(fits.slopes) > 1:
             residuals = residuals_of(fits, rows)
         else:
-            fit = LinearPredictor.of(fits, self.design.encoder.n_dense, GAUSSIAN)
+            fit = LinearPredictor.of(fits, GAUSSIAN)
             residuals = (rows.target - fit.linear(rows))[:, None]
         return residuals, residuals**2
 

@@ -53,7 +53,7 @@ class Coordinates:
         for start in range(0, len(rows), height):
             checkpoint()
             part = slice(start, start + height)
-            yield part, rows[part].times(self.centre, self.slopes) + self.constants
+            yield part, rows[part].times(self.centre, 0 * self.centre, self.slopes) + self.constants
 
 
 @dataclass
