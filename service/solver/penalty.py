@@ -130,9 +130,11 @@ def _violations(
             miss = violation(gradient[j], full[j], alpha * l1[j], alpha * l2[j], signs[j])
             if not miss <= 0:
                 allowed = max(TOLERANCE * alpha * kkt_scale[j], ROUNDING * size)
-                of_tolerance[step] = max(miss / allowed, of_tolerance[step])
                 # With no penalty there is no alpha to compare with, and y's spread stands in.
                 measure = alpha * kkt_scale[j] if alpha > 0 else y_scale
+                if miss <= of_tolerance[step] * allowed and miss <= of_alpha[step] * measure:
+                    continue
+                of_tolerance[step] = max(miss / allowed, of_tolerance[step])
                 of_alpha[step] = max(miss / measure, of_alpha[step])
         if not np.isfinite(size):
             of_tolerance[step] = np.inf

@@ -46,7 +46,7 @@ class ReadBatch:
         )
 
     def sums(self, columns: Ints) -> Floats:
-        return np.asarray(np.nansum(self.numbers(slice(None), columns), axis=0))
+        return column_totals(self.numbers(slice(None), columns))
 
 
 @dataclass(slots=True)
@@ -154,6 +154,11 @@ class Batch:
             else np.append(self.units, later.units),
             numbers=np.concatenate([each.row_numbers(np.arange(len(each.y))) for each in batches]),
         )
+
+
+def column_totals(matrix: Floats) -> Floats:
+    """Gaps count as nothing. It is `np.nansum`, which takes several times as long on a few rows."""
+    return np.asarray(matrix.sum(axis=0, where=matrix == matrix))
 
 
 def _spread(values: np.ndarray, kept: Mask) -> np.ndarray:

@@ -33,7 +33,7 @@ class Repeats:
     @classmethod
     def of(cls, hashes: Keys, n_rows: int) -> "Repeats":
         stride = 1 << (n_rows // _SAMPLED_ROWS).bit_length() >> 1 or 1
-        keys = np.sort(hashes if stride == 1 else hashes[hashes >> 32 & stride - 1 == 0])
+        keys = np.sort(hashes if stride == 1 else hashes[hashes & (stride - 1) << 32 == 0])
         return cls(keys, np.ones(len(keys), np.int64), stride)._compacted()
 
     def merged(self, other: "Repeats") -> "Repeats":

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from service.arrays import Floats, Ints
 from service.errors import THIS_ROW, InvalidError
-from service.regression.data.batch import ReadBatch
+from service.regression.data.batch import ReadBatch, column_totals
 from service.runtime.kernels import BOOL, FLOAT, INT, MATRIX, VECTOR, kernel
 
 # A total can stand this far in from an end, behind an average or a row with no target.
@@ -53,8 +53,8 @@ def refuse_totals(
         for at, columns in _outstanding(inwards, n_rows):
             row = at if step == 1 else n_rows - 1 - at
             batch = [each for each in batches if each.table.first_row <= row][-1]
-            rows = inwards[:, columns]
-            sums, count = column_sums(columns) - np.nansum(rows[: at + 1], axis=0), n_rows - at - 1
+            rows, count = inwards.take(columns, 1), n_rows - at - 1
+            sums = column_sums(columns) - column_totals(rows[: at + 1])
             chance = _chance(rows[at], sums, rows[at + 1 :], count)
             # The next row may be an average.
             if count > 3 and (abs(rows[at + 1] * count - sums) <= 1e-8 + 0.01 * abs(sums)).any():
@@ -92,7 +92,7 @@ def _outstanding(inwards: Floats, n_rows: int) -> Iterator[tuple[int, Ints]]:
     # The longer the table, the more a total stands out.
     for at, count in enumerate((ratios > 1.1 + min(n_rows, 1000) / 500).sum(axis=1).tolist()):
         if count:
-            yield at, np.sort(np.argsort(-ratios[at])[: min(_COLUMNS, count)])
+            yield at, np.sort((-ratios[at]).argsort()[: min(_COLUMNS, count)])
 
 
 def _refuse_subtotals(batch: ReadBatch, leads: bool) -> None:

@@ -21,7 +21,7 @@ from service.solver.quadratic import NOISE
 from service.table import column_ranges
 
 # Small enough that the second look at a piece finds it in cache.
-_PIECE_CELLS = 1 << 19
+_PIECE_CELLS = 1 << 20
 # A hold-out is charted if each label has this many distinct predictions in it.
 _RANKED_HOLDOUT = 10
 _WORST_ROWS = 10
@@ -67,7 +67,7 @@ class ErrorSums:
             *(each.outcomes for each in others if each.outcomes)
         )
         return ErrorSums(
-            np.sum([each.sums for each in every], axis=0),
+            sum((each.sums for each in others), self.sums),
             min(each.least for each in every),
             max(each.most for each in every),
             outcomes,

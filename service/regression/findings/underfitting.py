@@ -16,6 +16,8 @@ from service.solver.families import Gaussian
 # Curves are sought along this many columns, and products among this many.
 _COLUMNS, _CROSSED = 40, 5
 _BINS = 8
+# A curve large enough to report is plain in this many rows.
+_ROWS = 1_500
 
 
 def underfitting(fitted: Fitted, r2: float) -> Finding | None:
@@ -41,6 +43,9 @@ def underfitting(fitted: Fitted, r2: float) -> Finding | None:
     if r2 > 0.99 or len(rows) < 16 or has_tried_curves or not isinstance(fitted.fitter, Fitter):
         return None
     encoder, columns, eta = fitted.design.encoder, fitted.design.columns, fitted.linear
+    if len(rows) > _ROWS:  # Chosen along the fit, so that the order of the rows does not matter.
+        chosen = np.sort(eta.argsort()[np.arange(_ROWS) * len(rows) // _ROWS])
+        rows, eta = rows[chosen], eta[chosen]
     largest = np.argsort(-np.abs(fitted.standardized[: len(encoder.plain)]), kind="stable")
     terms = np.sort(largest[:_COLUMNS])
     pairs = list(combinations(np.searchsorted(terms, largest[:_CROSSED]).tolist(), 2))
