@@ -21,7 +21,7 @@ from service.table import Table
 
 Result = TypeVar("Result")
 
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES, _BYTES_A_COLUMN = 1 << 20, 1 << 10
 
 
 class CsvFile:
@@ -60,10 +60,7 @@ class CsvFile:
         layout = self._layout
         parser = Parser(layout, self._hints, texts)
         # Each piece costs a little for each column, so it needs enough rows to be worth that.
-        size = max(
-            _PIECE_BYTES,
-            min(512 * len(layout.sample_text) // (len(layout.sample) + 1), LONGEST_LINE),
-        )
+        size = max(_PIECE_BYTES, min(_BYTES_A_COLUMN * len(layout.names), LONGEST_LINE))
         pieces = cut_pieces(
             self._text.blocks("".join(layout.heading), size),
             layout.delimiter,
