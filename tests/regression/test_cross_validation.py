@@ -109,6 +109,14 @@ def test_a_category_of_hundreds_of_levels(api, intercept):
         assert_plain(api.cv(**options, method=method), frame, y, folds, w=w, intercept=intercept)
 
 
+def test_a_long_category_alone_predicts_the_mean_of_each_level(api):
+    shops, y = np.arange(2100) % 700, np.random.default_rng(0).normal(size=2100)
+    data = {"shop": [f"s{each}" for each in shops]}
+    model = api.fit(data=data | {"y": y.tolist()}, target="y", categorical=["shop"])
+    means = np.bincount(shops, y) / 3
+    assert_allclose(api.predict(model, data=data)["predictions"], means[shops], atol=1e-10)
+
+
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize(
     "kind", ["numbers", "levels", "gaps", pytest.param("wide", marks=pytest.mark.slow)]

@@ -195,8 +195,8 @@ class Learner:
         fit.layout = layout
         # At first the dispersion is the whole target's, which would rule out too much.
         kept = self._choose(self._noise(weight) * (1 if self._has_curves else 1e-2))
-        is_known = len(self._gram) and read == self._on_sample
-        gram = block_of(self._gram, kept, kept) if is_known else _NO_GRAM
+        room = kept_terms(self._family, len(self._sample)) if read == self._on_sample else 0
+        gram = block_of(self._gram, kept, kept) if 0 < len(self._gram) <= room else _NO_GRAM
         with memory_scope():
             claim_memory(8 * len(terms.signs) * (6 * len(terms.signs) + 1_024 + 4 * self._n_groups))
             for step in range(_MAX_STEPS):
@@ -218,7 +218,7 @@ class Learner:
                 elif moved < _SETTLED * self._freedom and not is_following:
                     break
         self._information = information
-        self._gram = gram if len(gram) <= kept_terms(self._family, len(self._sample)) else _NO_GRAM
+        self._gram = gram if len(gram) <= room else _NO_GRAM
 
     def _choose(self, noise: float) -> Ints:
         kept = self._terms.choose(noise, self._most_terms)
