@@ -49,7 +49,7 @@ def refuse_totals(
         _refuse_subtotals(head[0], leads)
     size = _END_ROWS + _NEIGHBOURS
     for batches, end, step in ((head, slice(size), 1), (tail, slice(-size, None), -1)):
-        inwards = np.concatenate([each.numbers(end)[::step] for each in batches[::step]])[:size]
+        inwards = np.concatenate([each.numbers(end)[::step] for each in batches][::step])[:size]
         for at, columns in _outstanding(inwards, n_rows):
             row = at if step == 1 else n_rows - 1 - at
             batch = [each for each in batches if each.table.first_row <= row][-1]
