@@ -219,3 +219,27 @@ def test_errors_that_rest_on_few_groups_say_so(api, sizes, is_few):
     assert (
         "few_groups" in codes(api.fit(X=np.column_stack([X, groups]), y=y, group_column="x2"))
     ) == is_few
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_robust_errors_with_hundreds_of_levels_are_those_of_the_formula(api, intercept):
+    random, shops = np.random.default_rng(0), np.arange(1500) % 250
+    x, w = random.normal(50, 2, 1500), random.uniform(1, 3, 1500)
+    y = x + np.sin(shops) + random.normal(size=1500) * np.abs(x - 50)
+    data = {"x": x.tolist(), "shop": [f"s{each:03}" for each in shops], "y": y.tolist()}
+    options = {"weights": w, "covariance": "robust", "fit_intercept": intercept}
+    model = api.fit(data=data, target="y", categorical=["shop"], **options)
+    levels = np.eye(250)[shops]
+    levels[:, 0] = 1 if intercept else levels[:, 0]
+    z = np.column_stack([x, levels]) * np.sqrt(w)[:, None]
+    inverse = np.linalg.pinv(z)
+    leverage, residuals = (
+        np.einsum("ij,ji->i", z, inverse),
+        y * w**0.5 - z @ (inverse @ (y * w**0.5)),
+    )
+    expected = np.linalg.norm(inverse * residuals / (1 - leverage), axis=1)
+    terms = model["inference"]["terms"]
+    found = [
+        terms[name]["std_error"] for name in ["x", *(f"shop=s{at:03}" for at in range(1, 250))]
+    ]
+    assert_allclose(found, np.delete(expected, 1), rtol=1e-8)

@@ -1,7 +1,7 @@
 """Covariances from the rows' own scores: robust (HC3), clustered (CR1) and Newey-West."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
 
@@ -14,12 +14,17 @@ from service.model.model import Covariance
 from service.regression.data.histogram import Histogram
 from service.regression.estimation.design import PIECE_CELLS, Design
 from service.regression.estimation.predictors import LinearPredictor
+from service.runtime.threads import parallel_map
 from service.runtime.work import checkpoint, claim_memory
+from service.solver.moments import Moments
 from service.solver.quadratic import Scaling
 from service.solver.rows import Rows
 
 # A row with more leverage than this is fitted exactly, so its residual says nothing of its noise.
 _FITTED_EXACTLY = 1 - 1e-8
+_MANY_TERMS = 200
+
+_Sizes = Callable[[Rows], Iterator[tuple[Floats, Floats]]]
 
 
 @dataclass
@@ -53,7 +58,9 @@ class Coordinates:
         for start in range(0, len(rows), height):
             checkpoint()
             part = slice(start, start + height)
-            yield part, rows[part].times(self.centre, 0 * self.centre, self.slopes) + self.constants
+            u = rows[part].times(self.centre, 0 * self.centre, self.slopes)
+            u += self.constants
+            yield part, u
 
 
 @dataclass
@@ -63,12 +70,19 @@ class Spread:
     # Of the t distribution that tests use.
     freedom: float
     lags: int | None = None
+    # If the matrix is of other variables, each of those as a row in the coordinates.
+    variables: Floats | None = None
 
     def variances(self, combinations: Floats) -> Floats:
         if isinstance(self.covariance, float):
             return np.asarray(self.covariance * np.einsum("ij,ij->i", combinations, combinations))
-        spread = combinations @ self.covariance
-        return np.asarray(np.maximum(np.einsum("ij,ij->i", spread, combinations), 0))
+
+        def of_some(some: Floats) -> Floats:
+            some = some if self.variables is None else some @ self.variables.T
+            return np.asarray(np.maximum(np.einsum("ij,ij->i", some @ self.covariance, some), 0))
+
+        parts = np.array_split(combinations, 1 + len(combinations) // 500)
+        return np.concatenate(list(parallel_map(of_some, parts, len(parts) > 1)))
 
 
 def sandwich(
@@ -79,13 +93,17 @@ def sandwich(
     n_rows: float,
     freedom: float,
     dispersion: float,
+    is_well_conditioned: bool,
 ) -> Spread:
     data, rank = design.data, len(coordinates.constants)
     weight = float(data.fold_weights[:-1].sum())
     if kind == "robust":
         counts = data.spec.weight_kind == "frequency"
-        work = partial(_robust, predictor, coordinates, weight, counts, dispersion / n_rows)
-        return Spread(design.reduce(design.training, work, add), freedom)
+        sizes = partial(_robust_sizes, predictor, coordinates, weight, counts, dispersion / n_rows)
+        encoder = design.encoder
+        if is_well_conditioned and encoder.n_terms > max(_MANY_TERMS, 4 * encoder.n_dense):
+            return _from_moments(design, coordinates, sizes, freedom)
+        return Spread(design.reduce(design.training, partial(_products, sizes), add), freedom)
     n_units = data.splits.n_training_units
     if n_units < 2:
         units = "groups" if kind == "cluster" else "times"
@@ -115,23 +133,42 @@ def sandwich(
     return Spread(windows.T @ windows / (lags + 1), matched, lags)
 
 
-def _robust(
+def _robust_sizes(
     predictor: LinearPredictor, coordinates: Coordinates, weight: float, weights_count: bool,
     typical: float, rows: Rows,
-) -> Floats:  # fmt: skip
+) -> Iterator[tuple[Floats, Floats]]:  # fmt: skip
+    """Some rows at a time: their u, and how much each u·uᵀ counts."""
     score, curvature = predictor.family.derivatives(rows.target, predictor.linear(rows))
-    total = np.zeros((len(coordinates.constants),) * 2)
     for part, u in coordinates.of_rows(rows):
         shares = rows.weights[part] / weight
         # The share of one observation: where weights count, a row stands for several.
         each = 1 / weight if weights_count else shares
         leverage = each * curvature[part] * np.einsum("ij,ij->i", u, u)
         own = each * (score[part] / np.maximum(1 - leverage, 1 - _FITTED_EXACTLY)) ** 2
-        u *= np.sqrt(shares * np.where(leverage < _FITTED_EXACTLY, own, typical * curvature[part]))[
-            :, None
-        ]
-        total += u.T @ u
-    return total
+        yield u, shares * np.where(leverage < _FITTED_EXACTLY, own, typical * curvature[part])
+
+
+def _products(sizes: _Sizes, rows: Rows) -> Floats | float:
+    roots = (u * np.sqrt(size)[:, None] for u, size in sizes(rows))
+    return sum((each.T @ each for each in roots), 0.0)
+
+
+def _from_moments(
+    design: Design, coordinates: Coordinates, sizes: _Sizes, freedom: float
+) -> Spread:
+    """The same sum, taken over the terms, where a level costs nothing in the rows that lack it."""
+
+    def measure(rows: Rows) -> Moments:
+        weights = np.concatenate([np.zeros(0), *(size for _, size in sizes(rows))])
+        return Moments.of(replace(rows, weights=np.maximum(weights, 1e-300)))
+
+    moments = design.reduce(design.training, measure, Moments.absorb)
+    offset = (moments.origin - coordinates.centre) + moments.shift
+    # The mean of u takes the target's place.
+    mean, matrix = coordinates.constants + offset[:-1] @ coordinates.slopes, moments.cross
+    matrix[-1] = matrix[:, -1] = 0
+    matrix[-1, -1] = moments.weight
+    return Spread(matrix, freedom, variables=np.vstack([coordinates.slopes, mean]))
 
 
 def _by_unit(predictor: LinearPredictor, coordinates: Coordinates, rows: Rows) -> Histogram:

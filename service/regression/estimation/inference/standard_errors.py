@@ -23,6 +23,8 @@ from service.solver.rows import Rows
 
 # A direction with less than this share of the largest curvature is one that separation has emptied.
 _EMPTIED = 1e-9
+# Past this inflation of a term's variance, sums over the terms themselves lose too many digits.
+_INFLATED = 1e5
 
 
 def standard_errors(
@@ -61,7 +63,11 @@ def standard_errors(
         coordinates = expected
         spread = Spread(float((dispersion if family.has_dispersion else 1.0) / n_rows), freedom)
     else:
-        spread = sandwich(design, kind, predictor, coordinates, n_rows, freedom, dispersion)
+        inflation = np.einsum("ij,ij->i", coordinates.slopes, coordinates.slopes)
+        is_sound = (inflation * scaling.scale[:-1] ** 2).max(initial=0.0) < _INFLATED
+        spread = sandwich(
+            design, kind, predictor, coordinates, n_rows, freedom, dispersion, is_sound
+        )
 
     errors = np.sqrt(spread.variances(raw_units.apply(coordinates.by_term())))
     undefined = np.ones(len(errors), dtype=bool)
