@@ -20,8 +20,6 @@ from service.solver.families import GAUSSIAN, Family, Gaussian
 from service.solver.quadratic import NOISE
 from service.table import column_ranges
 
-# Small enough that the second look at a piece finds it in cache.
-_PIECE_CELLS = 1 << 20
 # A hold-out is charted if each label has this many distinct predictions in it.
 _RANKED_HOLDOUT = 10
 _WORST_ROWS = 10
@@ -134,7 +132,7 @@ def score(design: Design, predictor: RowPredictor) -> Scores:
     def of_batch(batch: Batch) -> list[_Sums]:
         return [
             over_pieces(
-                row_pieces(batch, folds, encoder, _PIECE_CELLS),
+                row_pieces(batch, folds, encoder),
                 partial(of_piece, batch),
                 _Sums.merged,
             )
@@ -143,11 +141,8 @@ def score(design: Design, predictor: RowPredictor) -> Scores:
 
     seen, *unseen = data.reduce(of_batch, lambda left, right: list(map(_Sums.merged, left, right)))
     _refuse_tiny_columns([*data.columns.numbers, data.spec.target], seen)
-    train, test, has_values = (
-        seen.errors,
-        unseen[0].errors if unseen else None,
-        np.isfinite(seen.low),
-    )
+    train, test = seen.errors, unseen[0].errors if unseen else None
+    has_values = np.isfinite(seen.low)
     outcomes = test and test.outcomes
     held_out = bool(outcomes and (outcomes.sums[:, :2] > 0).sum(axis=0).min() >= _RANKED_HOLDOUT)
     outcomes = outcomes if held_out else train.outcomes

@@ -30,7 +30,7 @@ class Screen:
         self._kept = np.zeros(len(gradient), dtype=bool)
 
     def choose(self, alpha: float, active: Mask, room: int) -> Ints:
-        """The active terms, and the likeliest others: at most `room`, and half as many again."""
+        """The terms in play, and the likeliest others: `room` more than half as many, at most."""
         penalty, chosen = self._penalty, active | self._kept
         strength = _strengths(
             self.gradient, self._trend, penalty.l1, penalty.signs, self.reached, alpha
