@@ -97,6 +97,7 @@ def test_gaps_and_rare_levels(api, n, outlier):
     assert_plain(result, frame, y, folds, w=w)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("intercept", [True, False])
 def test_a_category_of_hundreds_of_levels(api, intercept):
     random, frame = np.random.default_rng(0), messy(1500, seed=3)
