@@ -80,12 +80,12 @@ def _means_by_level(rows: Rows, codes: Ints, scaling: Scaling, n_levels: int) ->
     for at, tile in enumerate(rows.tiles(height)):
         z = np.column_stack([scaling.standardize(tile, terms), scaling.response(tile)])
         z *= np.sqrt(tile.weights / scaling.weight)[:, None]
-        _add_by_level(codes[at * height :], z, sums)
+        add_by_code(codes[at * height :], z, sums)
     return sums
 
 
 @kernel(INDEX, MATRIX, OUT_MATRIX, lean=True)
-def _add_by_level(codes: Ints, z: Floats, sums: Floats) -> None:
+def add_by_code(codes: Ints, z: Floats, sums: Floats) -> None:
     for i in range(len(z)):
         for j in range(z.shape[1]):
             sums[codes[i], j] += z[i, j]

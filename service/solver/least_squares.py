@@ -14,6 +14,7 @@ import numpy as np
 from service.arrays import Floats, Ints
 from service.runtime.kernels import OUT_MATRIX, kernel
 from service.runtime.work import checkpoint
+from service.solver.elimination import Elimination
 from service.solver.linalg import blas
 from service.solver.quadratic import EPSILON, Quadratic, RowsQuadratic, Scaling
 from service.solver.rows import Rows
@@ -34,29 +35,58 @@ class RowReader(Protocol):
 
 
 @dataclass(slots=True)
+class Absorbed:
+    """The levels of a long category, each of which has a column of the factor to itself."""
+
+    # Their places among the terms, and the one entry in each one's column.
+    places: Ints
+    entries: Floats
+    # The mean of each other column's coordinate, since these levels are taken as uncentred.
+    means: Floats
+
+
+@dataclass(slots=True)
 class LeastSquares:
     terms: Ints
     coefficients: Floats
-    # (len(terms), rank): factor·factorᵀ is the pseudo-inverse of the terms' Gram matrix.
+    # (len(terms), rank): factor·factorᵀ is the pseudo-inverse of the terms' Gram matrix. Where
+    # levels are absorbed their columns are left out, and the intercept has one.
     factor: Floats
     # The terms that take part in a dependence.
     dependent: Ints
+    rank: int
+    absorbed: Absorbed | None = None
+
+    def inverse_times(self, vector: Floats) -> Floats:
+        product = self.factor @ (vector @ self.factor)
+        if own := self.absorbed:
+            product[own.places] += own.entries**2 * vector[own.places]
+        return product
+
+    def whole_factor(self) -> Floats:
+        if (own := self.absorbed) is None:
+            return self.factor
+        columns = np.zeros((len(self.terms), len(own.places)))
+        columns[own.places, np.arange(len(own.places))] = own.entries
+        return np.hstack([columns, self.factor])
 
 
-def least_squares(quadratic: Quadratic, terms: Ints, read_rows: RowReader) -> LeastSquares:
+def least_squares(
+    quadratic: Quadratic, terms: Ints, read_rows: RowReader, may_absorb: bool = True
+) -> LeastSquares:
     """Regress on `terms`, none of which is constant."""
     if not len(terms):
-        return LeastSquares(terms, np.zeros(0), np.zeros((0, 0)), terms)
+        return LeastSquares(terms, np.zeros(0), np.zeros((0, 0)), terms, 0)
     scaling = quadratic.scaling
     noise, xty = scaling.noise[terms], quadratic.xty[terms]
     if isinstance(quadratic, RowsQuadratic) and len(terms) >= len(quadratic.y):
         return _wide(quadratic, terms, noise)
-    lower = quadratic.gram_of(terms, terms)
-    if _invert_factor(lower):
-        inflation = np.einsum("ij,ij->j", lower, lower)
-        if inflation.sum() < 1 / _WEAK and inflation @ noise**2 < 1:
-            return LeastSquares(terms, (lower @ xty) @ lower, lower.T, terms[:0])
-    del lower
+    if may_absorb and (elimination := Elimination.of(quadratic, terms)):
+        found = _by_elimination(elimination, terms, xty, noise)
+    else:
+        found = _by_cholesky(quadratic.gram_of(terms, terms), terms, xty, noise)
+    if found:
+        return found
     values, vectors = np.linalg.eigh(quadratic.gram_of(terms, terms))
     weak = values < np.maximum(_WEAK, noise**2 @ vectors**2)
     null = vectors[:, weak]
@@ -71,6 +101,38 @@ def least_squares(quadratic: Quadratic, terms: Ints, read_rows: RowReader) -> Le
             )
     triangle = read_rows(lambda rows: _triangle(rows, scaling, terms), _stacked)
     return _by_singular_values(triangle[:, :-1], triangle[:, -1], terms, noise)
+
+
+def _by_cholesky(gram: Floats, terms: Ints, xty: Floats, noise: Floats) -> LeastSquares | None:
+    if not (_invert_factor(gram) and _is_sound(np.einsum("ij,ij->j", gram, gram), noise)):
+        return None
+    return LeastSquares(terms, (gram @ xty) @ gram, gram.T, terms[:0], len(terms))
+
+
+def _by_elimination(
+    elimination: Elimination, terms: Ints, xty: Floats, noise: Floats
+) -> LeastSquares | None:
+    levels, others = elimination.levels, elimination.others
+    inverse, lower = elimination.reduced(np.zeros(len(terms)))
+    if len(lower) and not _invert_factor(lower):
+        return None
+    factor = np.empty((len(terms), len(lower)))
+    factor[others] = lower.T[: len(others)]
+    factor[levels] = -(elimination.coupling * inverse).T @ lower.T
+    inflation = np.einsum("ij,ij->i", factor, factor)
+    inflation[levels] += inverse
+    if not _is_sound(inflation, noise):
+        return None
+    means = lower.T[len(others) :].sum(axis=0) + elimination.u @ factor[levels]
+    absorbed = Absorbed(levels, np.sqrt(inverse), means)
+    found = LeastSquares(terms, xty, factor, terms[:0], len(terms), absorbed)
+    found.coefficients = found.inverse_times(xty)
+    return found
+
+
+def _is_sound(inflation: Floats, noise: Floats) -> bool:
+    """Whether a Gram matrix can be trusted, given the diagonal of its inverse."""
+    return bool(inflation.sum() < 1 / _WEAK and inflation @ noise**2 < 1)
 
 
 def _wide(quadratic: RowsQuadratic, terms: Ints, noise: Floats) -> LeastSquares:
@@ -96,7 +158,7 @@ def _by_singular_values(z: Floats, y: Floats, terms: Ints, noise: Floats) -> Lea
 
 def _solution(terms: Ints, coefficients: Floats, factor: Floats, inside: Floats) -> LeastSquares:
     """`inside` is the share of each term's own direction that the rows can tell."""
-    return LeastSquares(terms, coefficients, factor, terms[1 - inside > 1e-11])
+    return LeastSquares(terms, coefficients, factor, terms[1 - inside > 1e-11], factor.shape[1])
 
 
 def _tiles(rows: Rows, width: int) -> Iterator[Rows]:

@@ -44,7 +44,7 @@ def refine(solution: LeastSquares, scaling: Scaling, read_rows: RowReader) -> Re
             lambda left, right: add(*left, *right),
         )
         gradient = _centred(sums, sums_low, terms, centre, centre_low) * inverse_scale
-        step = solution.factor @ (gradient @ solution.factor / scaling.weight)
+        step = solution.inverse_times(gradient / scaling.weight)
         baseline = sums[-2] / scaling.weight * scaling.intercept
         moved = np.abs(step).sum() + abs(baseline)
         if not _SETTLED * size < moved < previous / 2:

@@ -176,7 +176,7 @@ def _times(
     constants, x = np.zeros(width), np.empty((len(index), n_dense))
     for term in range(len(right)):
         centre = shift[term] + origin[term] * (term >= n_dense)
-        for j in range(width):
+        for j in range(width * (centre != 0)):
             constants[j] -= centre * right[term, j]
     for i in range(len(index)):
         for j in range(width):

@@ -221,25 +221,54 @@ def test_errors_that_rest_on_few_groups_say_so(api, sizes, is_few):
     ) == is_few
 
 
+def panel(n_shops, n_weeks, intercept):
+    """Request options for a model with an effect for each shop and week; and its matrix."""
+    random, shops = np.random.default_rng(0), np.arange(1200) % n_shops
+    weeks, times = random.permutation(1200) % n_weeks, np.arange(1200) // 20
+    x, w = random.normal(50, 2, 1200) + shops / 50, random.uniform(1, 3, 1200)
+    y = x + np.sin(shops) + random.normal(size=1200) * np.abs(x - 50)
+    data = {"x": x.tolist(), "y": y.tolist(), "unit": times.tolist()}
+    data |= {"shop": [f"s{at:03}" for at in shops], "week": [f"w{at:03}" for at in weeks]}
+    options = {"data": data, "target": "y", "weights": w, "fit_intercept": intercept}
+    options |= {"features": ["x", "shop", "week"], "categorical": ["shop", "week"]}
+    matrix = pd.get_dummies(pd.DataFrame(data)[options["features"]], prefix_sep="=", dtype=float)
+    matrix = matrix.drop(columns="week=w000")
+    if intercept:
+        matrix = matrix.drop(columns="shop=s000").assign(intercept=1.0)
+    return options, matrix
+
+
 @pytest.mark.parametrize("intercept", [True, False])
-def test_robust_errors_with_hundreds_of_levels_are_those_of_the_formula(api, intercept):
-    random, shops = np.random.default_rng(0), np.arange(1500) % 250
-    x, w = random.normal(50, 2, 1500), random.uniform(1, 3, 1500)
-    y = x + np.sin(shops) + random.normal(size=1500) * np.abs(x - 50)
-    data = {"x": x.tolist(), "shop": [f"s{each:03}" for each in shops], "y": y.tolist()}
-    options = {"weights": w, "covariance": "robust", "fit_intercept": intercept}
-    model = api.fit(data=data, target="y", categorical=["shop"], **options)
-    levels = np.eye(250)[shops]
-    levels[:, 0] = 1 if intercept else levels[:, 0]
-    z = np.column_stack([x, levels]) * np.sqrt(w)[:, None]
-    inverse = np.linalg.pinv(z)
-    leverage, residuals = (
-        np.einsum("ij,ji->i", z, inverse),
-        y * w**0.5 - z @ (inverse @ (y * w**0.5)),
+@pytest.mark.parametrize("levels", [(150, 3), (120, 100)], ids=["one long", "two long"])
+def test_errors_with_hundreds_of_levels_match_statsmodels(api, levels, intercept):
+    options, matrix = panel(*levels, intercept)
+    units, theirs = (
+        np.array(options["data"]["unit"]),
+        sm.WLS(options["data"]["y"], matrix, options["weights"]),
     )
-    expected = np.linalg.norm(inverse * residuals / (1 - leverage), axis=1)
-    terms = model["inference"]["terms"]
-    found = [
-        terms[name]["std_error"] for name in ["x", *(f"shop=s{at:03}" for at in range(1, 250))]
-    ]
-    assert_allclose(found, np.delete(expected, 1), rtol=1e-8)
+    by_time = {"time": units, "maxlags": 2, "use_correction": False}
+    for asked, expected in [
+        ({"covariance": "classical"}, theirs.fit()),
+        ({"covariance": "robust"}, theirs.fit(cov_type="HC3")),
+        ({"group_column": "unit"}, theirs.fit(cov_type="cluster", cov_kwds={"groups": units})),
+        ({"time_column": "unit", "lags": 2}, theirs.fit(cov_type="hac-groupsum", cov_kwds=by_time)),
+    ]:
+        terms = api.fit(**options, **asked)["inference"]["terms"]
+        assert_allclose([terms[name]["std_error"] for name in matrix], expected.bse, 1e-8)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_exact_intervals_with_a_long_category_match_statsmodels(api, intercept):
+    options, matrix = panel(150, 3, intercept)
+    model = api.fit(**options | {"weights": None}, covariance="classical")
+    expected = sm.OLS(options["data"]["y"], matrix).fit().get_prediction().conf_int(True, 0.1)
+    found = api.predict(model, data=options["data"], interval=0.9)
+    assert_allclose(np.column_stack([found["lower"], found["upper"]]), expected, 1e-9)
+
+
+def test_a_column_that_a_long_category_decides_is_named_as_dependent(api):
+    options, _ = panel(150, 3, True)
+    options["data"]["x"] = (np.arange(1200) % 150 * 0.1).tolist()
+    model = api.fit(**options)
+    assert model["inference"]["terms"]["x"]["std_error"] is None
+    assert model["inference"]["terms"]["week=w001"]["std_error"] > 0

@@ -114,7 +114,7 @@ def with_inference(
 
     Least squares may know its Σ w·residual² better than a pass can.
     """
-    found.model_freedom = solution.factor.shape[1] + 1
+    found.model_freedom = solution.rank + 1
     found.references, found.dependent = full.references, solution.dependent.tolist()
     if not full.penalties.signs.any():
         assert isinstance(found.predictor, LinearPredictor)

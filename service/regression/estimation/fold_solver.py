@@ -12,6 +12,7 @@ from service.regression.estimation.penalties import Penalties
 from service.regression.estimation.predictors import PathPredictor
 from service.regression.spec import Estimator
 from service.runtime.caching import cached_property
+from service.solver.families import Gaussian
 from service.solver.least_squares import LeastSquares, least_squares
 from service.solver.penalized.path_solver import PathSolver
 from service.solver.penalty import Path, Penalty
@@ -81,9 +82,10 @@ class FoldSolver:
         return np.flatnonzero(usable)
 
     def span(self, terms: Ints) -> LeastSquares:
-        return least_squares(
-            self.quadratic, terms, partial(self.design.reduce, self.design.training)
-        )
+        # A link gives the rows other weights, under which absorbed levels are no longer apart.
+        may_absorb = isinstance(self.design.data.family, Gaussian)
+        read_rows = partial(self.design.reduce, self.design.training)
+        return least_squares(self.quadratic, terms, read_rows, may_absorb)
 
     def predictor(self, path: Path) -> PathPredictor:
         return PathPredictor.of(path, self.scaling, self.design)

@@ -1,29 +1,30 @@
 """Ridge for a whole grid: from one eigendecomposition, or by eliminating a long category."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from service.arrays import Floats
 from service.runtime.work import checkpoint
+from service.solver.elimination import Elimination
 from service.solver.linalg import cholesky
 from service.solver.penalty import Path, Penalty
 from service.solver.quadratic import EPSILON, Quadratic, RowsQuadratic
 
 # An eigendecomposition costs about as much as this many Cholesky factorizations.
 _FEW_ALPHAS = 12
-# A category is eliminated if it has this many levels, and this many for each other term.
-_MANY_LEVELS, _LEVELS_A_TERM = 100, 4
 
 
 def ridge_path(quadratic: Quadratic, penalty: Penalty, alphas: Floats) -> Path | None:
     """None if the answer fails the optimality check, as when the scales are wildly unequal."""
     terms, y_scale = np.arange(quadratic.n_terms), quadratic.scaling.scale[-1]
-    n_levels = len(quadratic.exclusive)
-    has_long_category = n_levels > max(_MANY_LEVELS, _LEVELS_A_TERM * (len(terms) - n_levels))
-    for solve in (_by_elimination, _by_matrix) if has_long_category else (_by_matrix,):
+    solvers = [partial(_by_matrix, quadratic)]
+    if elimination := Elimination.of(quadratic, terms):
+        solvers.insert(0, partial(_by_elimination, elimination, quadratic.xty))
+    for solve in solvers:
         with suppress(np.linalg.LinAlgError):
-            coefficients = solve(quadratic, penalty, alphas)
+            coefficients = solve(penalty, alphas)
             coefficients *= quadratic.scaling.inverse_scale[:-1] > 0
             gradients = quadratic.gradients(terms, coefficients)
             residuals, excess = penalty.violations(alphas, gradients, terms, coefficients, y_scale)
@@ -32,25 +33,13 @@ def ridge_path(quadratic: Quadratic, penalty: Penalty, alphas: Floats) -> Path |
     return None
 
 
-def _by_elimination(quadratic: Quadratic, penalty: Penalty, alphas: Floats) -> Floats:
-    """A category's block of G is diagonal, less u·uᵀ for centring. With u as one more unknown's
-    column, its levels are eliminated one by one, which leaves a small system for each alpha."""
-    scaling, xty, levels = quadratic.scaling, quadratic.xty, np.array(quadratic.exclusive)
-    others = np.setdiff1d(np.arange(quadratic.n_terms), levels)
-    u = (scaling.centre * scaling.inverse_scale)[levels]
-    diagonal, coupling = 1 + u**2, np.vstack([quadratic.gram_of(others, levels), u])
-    corner = np.eye(len(others) + 1)
-    corner[:-1, :-1] = quadratic.gram_of(others, others)
-    coefficients = np.empty((len(alphas), quadratic.n_terms))
-    for alpha, b in zip(alphas, coefficients, strict=True):
+def _by_elimination(
+    elimination: Elimination, xty: Floats, penalty: Penalty, alphas: Floats
+) -> Floats:
+    coefficients = np.empty((len(alphas), len(xty)))
+    for at, alpha in enumerate(alphas):
         checkpoint()
-        inverse = 1 / (diagonal + alpha * penalty.l2[levels])
-        reduced = corner + np.diag(np.append(alpha * penalty.l2[others], 0))
-        reduced -= (coupling * inverse) @ coupling.T
-        rest = np.linalg.solve(
-            reduced, np.append(xty[others], 0) - coupling @ (inverse * xty[levels])
-        )
-        b[others], b[levels] = rest[:-1], inverse * (xty[levels] - rest @ coupling)
+        coefficients[at] = elimination.solve(alpha * penalty.l2, xty)
     return coefficients
 
 

@@ -72,9 +72,9 @@ def _inverses(
     """Of G + diag(alpha·l2), as the alphas' places, a basis that they share, and their spectra."""
     gram, steps = full.quadratic.gram_of(terms, terms), np.flatnonzero(alphas)
     if len(steps) < len(alphas):
-        solution = full.least_squares
-        factor = np.zeros((len(terms), solution.factor.shape[1]))
-        factor[np.searchsorted(terms, solution.terms)] = solution.factor
+        own = full.least_squares.whole_factor()
+        factor = np.zeros((len(terms), own.shape[1]))
+        factor[np.searchsorted(terms, full.least_squares.terms)] = own
         yield np.flatnonzero(alphas == 0), factor, np.ones((1, factor.shape[1]))
     if len(steps) and l2.min() > _ALIKE * l2.max():
         root = l2**-0.5

@@ -12,77 +12,30 @@ from service.errors import InvalidError
 from service.limits import MAX_GROUPS
 from service.model.model import Covariance
 from service.regression.data.histogram import Histogram
-from service.regression.estimation.design import PIECE_CELLS, Design
+from service.regression.estimation.design import Design
+from service.regression.estimation.inference.coordinates import Coordinates, Products
 from service.regression.estimation.predictors import LinearPredictor
 from service.runtime.threads import parallel_map
-from service.runtime.work import checkpoint, claim_memory
+from service.runtime.work import claim_memory
+from service.solver.by_level import add_by_code
 from service.solver.moments import Moments
-from service.solver.quadratic import Scaling
 from service.solver.rows import Rows
 
 # A row with more leverage than this is fitted exactly, so its residual says nothing of its noise.
 _FITTED_EXACTLY = 1 - 1e-8
 _MANY_TERMS = 200
 
-_Sizes = Callable[[Rows], Iterator[tuple[Floats, Floats]]]
-
-
-@dataclass
-class Coordinates:
-    """u = constants + (terms − centre)·slopes."""
-
-    constants: Floats  # (rank,)
-    centre: Floats  # (terms + 1,)
-    slopes: Floats  # (terms, rank)
-
-    @classmethod
-    def of(cls, scaling: Scaling, slopes: Floats) -> "Coordinates":
-        """With one more coordinate for the intercept, if there is one."""
-        if not scaling.intercept:
-            return cls(np.zeros(slopes.shape[1]), scaling.centre, slopes)
-        constants = np.append(np.zeros(slopes.shape[1]), 1.0)
-        return cls(constants, scaling.centre, np.hstack([slopes, np.zeros((len(slopes), 1))]))
-
-    def whitened(self, hessian: Floats, least: float) -> "Coordinates":
-        values, vectors = np.linalg.eigh(hessian)
-        real = values > least * values.max(initial=0.0)
-        turn = vectors[:, real] / np.sqrt(values[real])
-        return Coordinates(self.constants @ turn, self.centre, self.slopes @ turn)
-
-    def by_term(self) -> Floats:
-        """(terms + 1, rank): how each coordinate moves the slopes, and then the intercept."""
-        return np.vstack([self.slopes, self.constants - self.centre[:-1] @ self.slopes])
-
-    def of_rows(self, rows: Rows) -> Iterator[tuple[slice, Floats]]:
-        height = max(256, PIECE_CELLS // (4 * len(self.constants) + 4))
-        for start in range(0, len(rows), height):
-            checkpoint()
-            part = slice(start, start + height)
-            u = rows[part].times(self.centre, 0 * self.centre, self.slopes)
-            u += self.constants
-            yield part, u
+# Some rows at a time: which they are, their shared coordinates, and how much each u·uᵀ counts.
+_Sizes = Callable[[Rows], Iterator[tuple[slice, Floats, Floats]]]
 
 
 @dataclass
 class Spread:
     # Of the coordinates: a matrix, or a multiple of the identity.
-    covariance: Floats | float
+    covariance: Products | float
     # Of the t distribution that tests use.
     freedom: float
     lags: int | None = None
-    # If the matrix is of other variables, each of those as a row in the coordinates.
-    variables: Floats | None = None
-
-    def variances(self, combinations: Floats) -> Floats:
-        if isinstance(self.covariance, float):
-            return np.asarray(self.covariance * np.einsum("ij,ij->i", combinations, combinations))
-
-        def of_some(some: Floats) -> Floats:
-            some = some if self.variables is None else some @ self.variables.T
-            return np.asarray(np.maximum(np.einsum("ij,ij->i", some @ self.covariance, some), 0))
-
-        parts = np.array_split(combinations, 1 + len(combinations) // 500)
-        return np.concatenate(list(parallel_map(of_some, parts, len(parts) > 1)))
 
 
 def sandwich(
@@ -95,15 +48,17 @@ def sandwich(
     dispersion: float,
     is_well_conditioned: bool,
 ) -> Spread:
-    data, rank = design.data, len(coordinates.constants)
+    data, n_absorbed = design.data, len(coordinates.absorbed)
+    rank = n_absorbed + len(coordinates.constants)
     weight = float(data.fold_weights[:-1].sum())
     if kind == "robust":
         counts = data.spec.weight_kind == "frequency"
         sizes = partial(_robust_sizes, predictor, coordinates, weight, counts, dispersion / n_rows)
-        encoder = design.encoder
-        if is_well_conditioned and encoder.n_terms > max(_MANY_TERMS, 4 * encoder.n_dense):
-            return _from_moments(design, coordinates, sizes, freedom)
-        return Spread(design.reduce(design.training, partial(_products, sizes), add), freedom)
+        is_sparse = not n_absorbed and rank > max(_MANY_TERMS, 4 * design.encoder.n_dense)
+        if is_sparse and is_well_conditioned:
+            return Spread(_from_moments(design, coordinates, sizes), freedom)
+        work = partial(_products, coordinates, sizes)
+        return Spread(design.reduce(design.training, work, add), freedom)
     n_units = data.splits.n_training_units
     if n_units < 2:
         units = "groups" if kind == "cluster" else "times"
@@ -119,7 +74,7 @@ def sandwich(
     )
     if kind == "cluster":
         correction = n_units / (n_units - 1) * (n_rows - 1) / freedom
-        return Spread(correction * (scores.T @ scores), float(n_units - 1))
+        return Spread(Products.of(np.sqrt(correction) * scores, n_absorbed), float(n_units - 1))
     rho = _persistence(scores)
     lags = _lags(rho, n_units) if data.spec.lags is None else min(data.spec.lags, n_units - 1)
     # Bartlett's weights are what comes of summing the scores over every window of lags + 1 times.
@@ -130,55 +85,72 @@ def sandwich(
     # A t that matches the fixed-bandwidth critical values of Kiefer and Vogelsang (2005) at 5%,
     # widened by as much as simulations call for where the scores persist.
     matched = min(freedom, 1 + 0.8 * n_units / (lags + 1) / (1 + rho**2))
-    return Spread(windows.T @ windows / (lags + 1), matched, lags)
+    return Spread(Products.of(windows / np.sqrt(lags + 1), n_absorbed), matched, lags)
 
 
 def _robust_sizes(
     predictor: LinearPredictor, coordinates: Coordinates, weight: float, weights_count: bool,
     typical: float, rows: Rows,
-) -> Iterator[tuple[Floats, Floats]]:  # fmt: skip
-    """Some rows at a time: their u, and how much each u·uᵀ counts."""
+) -> Iterator[tuple[slice, Floats, Floats]]:  # fmt: skip
     score, curvature = predictor.family.derivatives(rows.target, predictor.linear(rows))
+    own = coordinates.own_of_rows(rows)[1]
     for part, u in coordinates.of_rows(rows):
         shares = rows.weights[part] / weight
         # The share of one observation: where weights count, a row stands for several.
         each = 1 / weight if weights_count else shares
-        leverage = each * curvature[part] * np.einsum("ij,ij->i", u, u)
-        own = each * (score[part] / np.maximum(1 - leverage, 1 - _FITTED_EXACTLY)) ** 2
-        yield u, shares * np.where(leverage < _FITTED_EXACTLY, own, typical * curvature[part])
+        leverage = each * curvature[part] * (np.einsum("ij,ij->i", u, u) + own[part] ** 2)
+        seen = each * (score[part] / np.maximum(1 - leverage, 1 - _FITTED_EXACTLY)) ** 2
+        noise = np.where(leverage < _FITTED_EXACTLY, seen, typical * curvature[part])
+        yield part, u, shares * noise
 
 
-def _products(sizes: _Sizes, rows: Rows) -> Floats | float:
-    roots = (u * np.sqrt(size)[:, None] for u, size in sizes(rows))
-    return sum((each.T @ each for each in roots), 0.0)
+def _products(coordinates: Coordinates, sizes: _Sizes, rows: Rows) -> Products:
+    n_absorbed, width = len(coordinates.absorbed), len(coordinates.constants)
+    found = Products(np.zeros((width, width)), np.zeros((n_absorbed, width)), np.zeros(n_absorbed))
+    places, own = coordinates.own_of_rows(rows)
+    for part, u, size in sizes(rows):
+        if n_absorbed:
+            add_by_code(places[part], u * (size * own[part])[:, None], found.across)
+            np.add.at(found.own, places[part], size * own[part] ** 2)
+        u *= np.sqrt(size)[:, None]
+        found.shared += u.T @ u
+    return found
 
 
-def _from_moments(
-    design: Design, coordinates: Coordinates, sizes: _Sizes, freedom: float
-) -> Spread:
+def _from_moments(design: Design, coordinates: Coordinates, sizes: _Sizes) -> Products:
     """The same sum, taken over the terms, where a level costs nothing in the rows that lack it."""
 
     def measure(rows: Rows) -> Moments:
-        weights = np.concatenate([np.zeros(0), *(size for _, size in sizes(rows))])
+        weights = np.concatenate([np.zeros(0), *(size for *_, size in sizes(rows))])
         return Moments.of(replace(rows, weights=np.maximum(weights, 1e-300)))
 
-    moments = design.reduce(design.training, measure, Moments.absorb)
+    moments, slopes = design.reduce(design.training, measure, Moments.absorb), coordinates.slopes
     offset = (moments.origin - coordinates.centre) + moments.shift
-    # The mean of u takes the target's place.
-    mean, matrix = coordinates.constants + offset[:-1] @ coordinates.slopes, moments.cross
-    matrix[-1] = matrix[:, -1] = 0
-    matrix[-1, -1] = moments.weight
-    return Spread(matrix, freedom, variables=np.vstack([coordinates.slopes, mean]))
+    mean = coordinates.constants + offset[:-1] @ slopes
+    found = Products.of(np.sqrt(moments.weight) * mean[None], 0)
+
+    def add_some(part: slice) -> None:
+        found.shared[part] += slopes[:, part].T @ moments.cross[:-1, :-1] @ slopes
+
+    parts = [slice(at, at + 500) for at in range(0, len(mean), 500)]
+    list(parallel_map(add_some, parts, len(parts) > 1))
+    return found
 
 
 def _by_unit(predictor: LinearPredictor, coordinates: Coordinates, rows: Rows) -> Histogram:
     """Σ w·score·u for each group, or for each time in order."""
     assert rows.units is not None
     scores = rows.weights * predictor.family.derivatives(rows.target, predictor.linear(rows))[0]
-    found = Histogram(rows.units[:0], np.zeros((0, len(coordinates.constants))), 0, MAX_GROUPS + 1)
+    units, codes = np.unique(rows.units, return_inverse=True)
+    sums = np.zeros((len(units), len(coordinates.constants)))
     for part, u in coordinates.of_rows(rows):
-        found = found.merged(Histogram(rows.units[part], u * scores[part, None]))
-    return found
+        u *= scores[part, None]
+        add_by_code(codes[part], u, sums)
+    if n_absorbed := len(coordinates.absorbed):
+        places, own = coordinates.own_of_rows(rows)
+        sums = np.pad(sums, ((0, 0), (n_absorbed, 0)))
+        np.add.at(sums, (codes, places), scores * own)
+    return Histogram(units, sums, 0, MAX_GROUPS + 1)
 
 
 def _persistence(scores: Floats) -> float:

@@ -9,16 +9,18 @@ from functools import partial
 
 import numpy as np
 
-from service.arrays import Floats
+from service.arrays import Floats, Mask
 from service.features.raw_units import RawUnits
 from service.limits import MAX_INTERVAL_TERMS
 from service.model.model import Covariance, Inference
 from service.regression.estimation.fold_solver import FoldSolver
-from service.regression.estimation.inference.sandwich import Coordinates, Spread, sandwich
+from service.regression.estimation.inference.coordinates import Coordinates
+from service.regression.estimation.inference.sandwich import Spread, sandwich
 from service.regression.estimation.inference.spread import differ_in_size, is_overdispersed
 from service.regression.estimation.predictors import LinearPredictor, seen_terms
 from service.solver.families import Gaussian
 from service.solver.least_squares import LeastSquares
+from service.solver.quadratic import Scaling
 from service.solver.rows import Rows
 
 # A direction with less than this share of the largest curvature is one that separation has emptied.
@@ -38,12 +40,10 @@ def standard_errors(
     design, scaling, family = full.design, full.scaling, predictor.family
     spec, is_gaussian = design.data.spec, isinstance(family, Gaussian)
     n_rows = scaling.weight if spec.weight_kind == "frequency" else design.data.fold_rows[:-1].sum()
-    freedom = float(n_rows - solution.factor.shape[1] - scaling.intercept)
+    freedom = float(n_rows - solution.rank - scaling.intercept)
     if freedom < 1e-9 * n_rows:
         return None
-    slopes = np.zeros((design.encoder.n_terms, solution.factor.shape[1]))
-    slopes[solution.terms] = solution.factor * scaling.inverse_scale[solution.terms, None]
-    coordinates = expected = Coordinates.of(scaling, slopes)
+    coordinates = expected = Coordinates.of(scaling, solution)
     if squared_error is None:
         work = partial(_curvatures, predictor, coordinates)
         observed, information, squared_error = design.reduce(design.training, work, _add_each)
@@ -69,7 +69,9 @@ def standard_errors(
             design, kind, predictor, coordinates, n_rows, freedom, dispersion, is_sound
         )
 
-    errors = np.sqrt(spread.variances(raw_units.apply(coordinates.by_term())))
+    errors = np.sqrt(
+        coordinates.variances(spread.covariance, raw_units.apply(coordinates.by_term()))
+    )
     undefined = np.ones(len(errors), dtype=bool)
     undefined[solution.terms], undefined[-1] = False, not scaling.intercept or bool(separated)
     undefined[[*solution.dependent, *separated]] = True
@@ -84,13 +86,18 @@ def standard_errors(
         std_errors=errors[:-1][kept],
         intercept_std_error=float(errors[-1]) if errors[-1] >= 0 else None,
         mean_share=float(scaling.intercept / n_rows),
-        factor=(slopes[kept] / np.sqrt(n_rows)).astype("<f8").tobytes()
-        if has_exact_intervals
-        else None,
+        factor=_stored_factor(solution, scaling, kept, n_rows) if has_exact_intervals else None,
         covariance=kind,
         test_freedom=None if spread.freedom == freedom else spread.freedom,
         lags=spread.lags,
     )
+
+
+def _stored_factor(solution: LeastSquares, scaling: Scaling, kept: Mask, n_rows: float) -> bytes:
+    own = solution.whole_factor()
+    factor = np.zeros((len(kept), own.shape[1]))
+    factor[solution.terms] = own * scaling.inverse_scale[solution.terms, None]
+    return bytes((factor[kept] / np.sqrt(n_rows)).astype("<f8").tobytes())
 
 
 def _are_unequal(predictor: LinearPredictor, rows: Rows, weights_count: bool) -> bool:
