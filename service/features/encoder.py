@@ -143,17 +143,16 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
         first, last = len(self.plain), self.n_dense - len(self.gaps)
         matrix[:, :first], matrix[:, last:] = numbers.take(self.plain, 1), holes.take(self.gaps, 1)
         rounding = np.zeros_like(matrix) if exact and self.powers else None
-        if (crosses := self.cross_span).start > first:
-            derived, lost = self._derive(
-                np.ascontiguousarray(numbers.T), crosses.start - first, rounding is not None
-            )
-            matrix[:, first : crosses.start] = derived.T
-            if rounding is not None and lost is not None:
-                rounding[:, first : crosses.start] = lost.T
+        if self.powers:
+            self.powers.apply(numbers, first, matrix, rounding)
+        # An overflow becomes an infinity, which the caller refuses.
+        with np.errstate(over="ignore", invalid="ignore"):
+            for each, span in zip(self.maps, self.map_spans, strict=True):
+                matrix[:, span] = each.apply(numbers[:, each.column].copy()).T
         index, columns = np.arange(len(index)), np.arange(self.n_dense)
         rows = Rows(matrix, index, columns, codes, self.n_terms, y, weights, rounding, offsets)
         if self.crosses:
-            matrix[:, crosses] = self._crossed(rows)
+            matrix[:, self.cross_span] = self._crossed(rows)
         return rows
 
     def _crossed(self, rows: Rows) -> Floats:
@@ -162,19 +161,6 @@ class Encoder(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True
         first, second = (factors.take(places[:, side], 1) - centres[:, side] for side in (0, 1))
         with np.errstate(over="ignore", invalid="ignore"):
             return np.asarray(first * second)
-
-    def _derive(self, by_column: Floats, count: int, exact: bool) -> tuple[Floats, Floats | None]:
-        derived = np.empty((count, by_column.shape[1]))
-        lost = np.zeros_like(derived) if exact else None
-        # An overflow becomes an infinity, which the caller refuses.
-        with np.errstate(over="ignore", invalid="ignore"):
-            if self.powers:
-                self.powers.apply(by_column, derived, lost)
-            at = len(self.powers.monomials) if self.powers else 0
-            for each in self.maps:
-                derived[at : at + each.width] = each.apply(by_column[each.column])
-                at += each.width
-        return derived, lost
 
     def term_names(self, columns: Columns) -> list[str]:
         numbers = columns.numbers

@@ -8,42 +8,37 @@ from math import prod
 import msgspec
 import numpy as np
 
-from service.arrays import Floats
+from service.arrays import Floats, Ints
 from service.errors import TooLargeError
 from service.limits import MAX_RAW_PRODUCTS
+from service.runtime.caching import cached_property
+from service.runtime.double_double import multiply, two_sum
+from service.runtime.kernels import INDEXES, INT, MATRIX, OUT_MATRIX, VECTOR, kernel
 from service.runtime.work import checkpoint, claim_memory
-from service.solver.linalg.double_double import multiply, two_sum
 
 # The number columns that are multiplied, ascending and with repeats: (0, 0, 2) is x0²·x2.
 Monomial = tuple[int, ...]
 
 
-class Powers(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Powers(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     """Products of u = (x − centre)·unit, each listed after the one that it extends."""
 
     monomials: list[Monomial]
     centre: Floats
     unit: Floats
 
-    def apply(self, by_column: Floats, out: Floats, rounding: Floats | None) -> None:
-        """Write one row for each monomial, and what rounding took from it if that is wanted."""
-        known: dict[Monomial, tuple[Floats, Floats]] = {}
-        zeros = np.zeros(by_column.shape[1])
-        for column in {column for monomial in self.monomials for column in monomial}:
-            x, centre, unit = by_column[column], self.centre[column], self.unit[column]
-            known[(column,)] = (
-                ((x - centre) * unit, zeros)
-                if rounding is None
-                else multiply(*two_sum(x, zeros - centre), zeros + unit, zeros)
-            )
-        for at, monomial in enumerate(self.monomials):
-            checkpoint()
-            stem, last = known[monomial[:-1]], known[monomial[-1:]]
-            if rounding is None:
-                np.multiply(stem[0], last[0], out=out[at])
-            else:
-                out[at], rounding[at] = multiply(*stem, *last)
-            known[monomial] = out[at], zeros if rounding is None else rounding[at]
+    def apply(self, numbers: Floats, first: int, out: Floats, rounding: Floats | None) -> None:
+        """Write the terms from column `first`, and what rounding took if that is wanted."""
+        lost = np.zeros((0, 0)) if rounding is None else rounding
+        _multiply_out(numbers, self.centre, self.unit, self._factors, first, out, lost)
+
+    @cached_property
+    def _factors(self) -> Ints:
+        """(monomials, 2): the two that each is the product of, among the columns and then them."""
+        singles = [(column,) for column in range(len(self.centre))]
+        places = {monomial: at for at, monomial in enumerate([*singles, *self.monomials])}
+        pairs = [(places[each[:-1]], each[-1]) for each in self.monomials]
+        return np.array(pairs, np.int64).reshape(-1, 2)
 
     def floors(self) -> list[float]:
         """How far the rounding of the centres can move each term."""
@@ -88,3 +83,27 @@ def monomial_name(monomial: Monomial, columns: Sequence[str]) -> str:
         columns[column] + (f"^{power}" if power > 1 else "")
         for column, power in Counter(monomial).items()
     )
+
+
+@kernel(MATRIX, VECTOR, VECTOR, INDEXES, INT, OUT_MATRIX, OUT_MATRIX)
+def _multiply_out(
+    numbers: Floats, centre: Floats, unit: Floats, factors: Ints, first: int, out: Floats,
+    rounding: Floats,
+) -> None:  # fmt: skip
+    """With no `rounding` to fill, in plain floats."""
+    p = len(centre)
+    high, low = np.empty(p + len(factors)), np.empty(p + len(factors))
+    for i in range(len(numbers)):
+        if len(rounding):
+            for j in range(p):
+                difference, lost = two_sum(numbers[i, j], -centre[j])
+                high[j], low[j] = multiply(difference, lost, unit[j], 0.0)
+            for at, (a, b) in enumerate(factors):
+                high[p + at], low[p + at] = multiply(high[a], low[a], high[b], low[b])
+                out[i, first + at], rounding[i, first + at] = high[p + at], low[p + at]
+        else:
+            for j in range(p):
+                high[j] = (numbers[i, j] - centre[j]) * unit[j]
+            for at in range(len(factors)):
+                product = high[np.uint64(factors[at, 0])] * high[np.uint64(factors[at, 1])]
+                out[i, np.uint64(first + at)] = high[np.uint64(p + at)] = product

@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 _PREDICTION_THREADS, _LIGHT_THREADS = 64, 8
 # Past this a body counts as large.
 _SMALL_BODY = 1 << 20
+# Handing over to a thread takes as long as hashing this much.
+_SOON_HASHED = 1 << 17
 # Claims are estimates, and leave out small temporaries and what the allocator wastes.
 _MARGIN = 1.25
 
@@ -39,7 +41,7 @@ class Capacity:
 
     def beside(self, work: Callable[[], Result], n_bytes: int) -> Callable[[], Result]:
         """Start a pass over a body, and give a way to its result. A small one needs no thread."""
-        return self._hashing.submit(work).result if n_bytes > _SMALL_BODY else cache(work)
+        return self._hashing.submit(work).result if n_bytes > _SOON_HASHED else cache(work)
 
     def check_place(self) -> None:
         if self.admitted >= self.places:

@@ -34,11 +34,12 @@ def kernel(
     fuse: bool = False,
     lean: bool = False,
     brief: bool = False,
+    inline: bool = False,
 ) -> Callable[[Function], Function]:
     """Compile for these argument types at import, or on first use by a kernel if none are given.
 
     `fuse` joins products to sums but keeps their order. A `brief` kernel keeps the GIL, because
-    winning it back would take longer than the work.
+    winning it back would take longer than the work. An `inline` one is written into its callers.
 
     A `lean` kernel may not allocate. In return it does not count references to its arrays, which
     takes longer than the arithmetic when they are short. That needs Numba's private `_nrt`; without
@@ -52,6 +53,7 @@ def kernel(
         fastmath=_VECTORIZE if reorder else {"contract"} if fuse else False,
         no_cpython_wrapper=not arguments,
         no_cfunc_wrapper=True,
+        forceinline=inline,
         _nrt=not lean,
     )
     return cast("Callable[[Function], Function]", compile_it)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from service.arrays import Floats, Ints
+from service.runtime.double_double import two_sum
 from service.runtime.kernels import BOOL, FLOAT, INDEX, MATRIX, OUT_MATRIX, VECTOR, kernel
-from service.solver.linalg.double_double import two_sum
 from service.solver.moments import Moments
 from service.solver.rows import Rows
 

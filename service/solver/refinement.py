@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.arrays import Codes, Floats, Ints
+from service.runtime.double_double import add, multiply, two_sum
 from service.runtime.kernels import CODES, FLOAT, INDEX, MATRIX, VECTOR, kernel
 from service.solver.least_squares import LeastSquares, RowReader
-from service.solver.linalg.double_double import add, multiply, two_sum
 from service.solver.quadratic import Scaling
 from service.solver.rows import Rows
 

@@ -8,11 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
+from service.runtime.double_double import multiply, two_sum
 from service.solver.by_level import LevelQuadratic
 from service.solver.derivatives import BINOMIAL, fill_derivatives
 from service.solver.least_squares import least_squares
 from service.solver.leave_one_out import LeaveOneOut
-from service.solver.linalg.double_double import multiply, two_sum
 from service.solver.penalized.path_solver import PathSolver
 from service.solver.penalty import Penalty
 from service.solver.refinement import refine
