@@ -172,7 +172,7 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
         if name not in asked_for:
             spellings.setdefault(folded(name), []).append(name)
     found = []
-    for name in wanted:
+    for at, name in enumerate(wanted):
         matches = [name] if name in present else spellings.pop(folded(name), [])
         if len(matches) > 1:
             raise InvalidError(
@@ -182,6 +182,9 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
             )
         if not matches:
             hint = suggestion(name, (other for other in names if other not in asked_for))
+            later = (each for each in wanted[at + 1 :] if each not in present)
+            if others := listed(each for each in later if folded(each) not in spellings):
+                hint += f" It also lacks {others}."
             raise InvalidError(
                 "missing_column", f"The table has no column {shown(name)}.{hint}", column=name
             )

@@ -11,6 +11,19 @@ from service.solver.quadratic import Quadratic
 _MANY_LEVELS, _LEVELS_A_TERM = 100, 4
 
 
+def split_terms(exclusive: range, terms: Ints) -> tuple[Ints, Ints] | None:
+    """Among these ascending terms, the places of the `exclusive` levels and those of the others.
+
+    None unless the levels are so many that they are worth eliminating.
+    """
+    if len(exclusive) <= _MANY_LEVELS:
+        return None
+    levels = np.arange(*np.searchsorted(terms, [exclusive.start, exclusive.stop]))
+    others = np.delete(np.arange(len(terms)), levels)
+    is_long = len(levels) > max(_MANY_LEVELS, _LEVELS_A_TERM * len(others))
+    return (levels, others) if is_long else None
+
+
 @dataclass
 class Elimination:
     """The levels' block of G is diagonal, less u·uᵀ for centring.
@@ -23,25 +36,29 @@ class Elimination:
     levels: Ints
     others: Ints
     diagonal: Floats  # (levels,)
-    u: Floats  # (levels,)
     coupling: Floats  # (rest, levels)
     corner: Floats  # (rest, rest)
 
     @classmethod
     def of(cls, quadratic: Quadratic, terms: Ints) -> "Elimination | None":
-        """None unless a long category makes up most of these ascending terms."""
-        scaling, span = quadratic.scaling, quadratic.exclusive
-        if len(span) <= _MANY_LEVELS:
+        if (split := split_terms(quadratic.exclusive, terms)) is None:
             return None
-        levels = np.arange(*np.searchsorted(terms, [span.start, span.stop]))
-        others = np.delete(np.arange(len(terms)), levels)
-        if len(levels) <= max(_MANY_LEVELS, _LEVELS_A_TERM * len(others)):
-            return None
-        u, size = (scaling.centre * scaling.inverse_scale)[terms[levels]], len(others)
-        coupling = np.vstack([quadratic.gram_of(terms[others], terms[levels]), u])
-        corner = np.eye(size + scaling.intercept)
-        corner[:size, :size] = quadratic.gram_of(terms[others], terms[others])
-        return cls(levels, others, 1 + u**2, u, coupling[: len(corner)], corner)
+        (levels, others), scaling = (terms[places] for places in split), quadratic.scaling
+        u = (scaling.centre * scaling.inverse_scale)[levels]
+        blocks = quadratic.gram_of(others, levels), quadratic.gram_of(others, others)
+        return cls.of_blocks(*split, 1 + u**2, u if scaling.intercept else None, *blocks)
+
+    @classmethod
+    def of_blocks(
+        cls, levels: Ints, others: Ints, diagonal: Floats, u: Floats | None, across: Floats,
+        among: Floats,
+    ) -> "Elimination":  # fmt: skip
+        """`across` is G between the others and the levels, and `among` is G of the others."""
+        if u is None:
+            return cls(levels, others, diagonal, across, among)
+        corner = np.eye(len(others) + 1)
+        corner[:-1, :-1] = among
+        return cls(levels, others, diagonal, np.vstack([across, u]), corner)
 
     def reduced(self, added: Floats) -> tuple[Floats, Floats]:
         """For G + diag(added): the inverse of the levels' diagonal, and the system of the rest."""

@@ -123,7 +123,8 @@ def _by_elimination(
     inflation[levels] += inverse
     if not _is_sound(inflation, noise):
         return None
-    means = lower.T[len(others) :].sum(axis=0) + elimination.u @ factor[levels]
+    intercept = slice(len(others), None)  # Empty if there is none.
+    means = (lower.T[intercept] + elimination.coupling[intercept] @ factor[levels]).sum(axis=0)
     absorbed = Absorbed(levels, np.sqrt(inverse), means)
     found = LeastSquares(terms, xty, factor, terms[:0], len(terms), absorbed)
     found.coefficients = found.inverse_times(xty)

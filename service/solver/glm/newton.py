@@ -12,9 +12,18 @@ import numpy as np
 from service.arrays import Floats, Ints
 from service.runtime.kernels import BOOL, FLOAT, MATRIX, OUT_MATRIX, VECTOR, kernel
 from service.runtime.work import checkpoint
+from service.solver.elimination import split_terms
 from service.solver.families import Family
-from service.solver.glm.probe import Probe, Sums
-from service.solver.glm.steps import ActiveSetStepper, Hessian, PlainStepper, RidgeStepper, Stepper
+from service.solver.glm.probe import LevelMoments, Probe, Sums, WeightedRows
+from service.solver.glm.steps import (
+    ActiveSetStepper,
+    Hessian,
+    LevelStepper,
+    PlainStepper,
+    RidgeStepper,
+    Stepper,
+)
+from service.solver.moments import Moments
 from service.solver.passes import Pass, Passes
 from service.solver.penalty import ROUNDING, TOLERANCE, Penalty, not_converged, violation
 from service.solver.quadratic import Scaling
@@ -42,6 +51,8 @@ class Objective:
     penalty: Penalty
     # The mean curvature with no terms, which is the scale of a gradient.
     curvature: float
+    # Terms of which no row has two.
+    exclusive: range = range(0)
     # For no penalty: (terms, rank), the directions that the rows tell apart.
     basis: Floats | None = None
 
@@ -75,6 +86,11 @@ class Newton:
         self._as_rows = len(terms) > objective.n_rows and (
             self._is_spectral or objective.basis is not None
         )
+        self._by_level = (
+            split_terms(objective.exclusive, terms)
+            if self._is_spectral and objective.basis is None
+            else None
+        )
         self._stepper: Stepper | None = None
         self._means = np.zeros(len(terms))
         # The point that was evaluated last, and its evaluation. The next run starts there.
@@ -82,12 +98,19 @@ class Newton:
 
     def evaluate(self, points: Floats, measured: int | None = None) -> Passes[Floats]:
         family, scaling = self._objective.family, self._objective.scaling
-        probe = Probe(family, self._centre, self._inverse_scale, points, measured, self._as_rows)
+        probe = Probe(
+            family,
+            self._centre,
+            self._inverse_scale,
+            points,
+            measured,
+            self._as_rows,
+            self._by_level,
+        )
         sums: Sums = yield Pass(probe, Sums.merged, terms=self.terms)
         found = _as_means(sums.by_point, scaling.weight, scaling.intercept)
         if sums.hessian is not None and measured is not None and found[measured, CURVATURE] < 1e200:
-            hessian = Hessian.of(sums.hessian, self._centre, self._inverse_scale, scaling.intercept)
-            self._means, self._stepper = hessian.means, self._stepper_for(hessian)
+            self._means, self._stepper = self._stepper_for(sums.hessian)
         return found
 
     def solve(self, alphas: Floats, start: Floats | None, exact: bool) -> Passes[Solved]:
@@ -167,10 +190,19 @@ class Newton:
         stepped = self._stepper(slopes, gradients, relative) if len(self.terms) else slopes
         return _with_intercepts(points, found, stepped, self._means)
 
-    def _stepper_for(self, hessian: Hessian) -> Stepper:
+    def _stepper_for(
+        self, measured: Moments | WeightedRows | LevelMoments
+    ) -> tuple[Floats, Stepper]:
+        """With the terms' means under the curvature."""
+        scaled = self._centre, self._inverse_scale, self._objective.scaling.intercept
+        if isinstance(measured, LevelMoments):
+            stepper = LevelStepper(measured, *scaled, self._penalty)
+            return stepper.means, stepper
+        hessian = Hessian.of(measured, *scaled)
         if (basis := self._objective.basis) is not None:
-            return PlainStepper(hessian, basis)
-        return (RidgeStepper if self._is_spectral else ActiveSetStepper)(hessian, self._penalty)
+            return hessian.means, PlainStepper(hessian, basis)
+        kind = RidgeStepper if self._is_spectral else ActiveSetStepper
+        return hessian.means, kind(hessian, self._penalty)
 
     def _judge(self, alphas: Floats, points: Floats, found: Floats, exact: bool) -> Floats:
         penalty = self._penalty

@@ -6,6 +6,7 @@ import numpy as np
 
 from service.arrays import Codes, Floats, Ints
 from service.runtime.kernels import CODES, FLOAT, INDEX, INT, MATRIX, VECTOR, kernel
+from service.solver.by_level import add_by_code
 from service.solver.derivatives import fill_derivatives
 from service.solver.families import Family
 from service.solver.linalg import blas
@@ -29,11 +30,38 @@ class WeightedRows:
 
 
 @dataclass(slots=True)
+class LevelMoments:
+    """The curvature of terms with a long category, in memory that grows with its levels."""
+
+    # The places of its levels among the terms, and of the other terms.
+    levels: Ints
+    others: Ints
+    of_others: Moments
+    # (levels, others + 1): Σ w·(term − centre), and then Σ w.
+    by_level: Floats
+
+    @classmethod
+    def of(cls, rows: Rows, levels: Ints, others: Ints, centre: Floats) -> "LevelMoments":
+        places = np.zeros(rows.n_terms + 2, np.int64)  # Negative codes find the last two.
+        places[levels] = 1 + np.arange(len(levels))
+        sums = np.zeros((1 + len(levels), len(others) + 1))
+        for tile in rows.tiles(max(_TILE_ROWS, 4 * _TILE_CELLS // (len(others) + 1))):
+            values = np.column_stack([tile.dense(others, centre), np.ones(len(tile))])
+            add_by_code(places[tile.codes].sum(axis=1), values * tile.weights[:, None], sums)
+        return cls(levels, others, Moments.of(rows.on_terms(others)), sums[1:])
+
+    def absorb(self, other: "LevelMoments") -> "LevelMoments":
+        self.of_others = self.of_others.absorb(other.of_others)
+        self.by_level += other.by_level
+        return self
+
+
+@dataclass(slots=True)
 class Sums:
     # (points, 3 + terms): Σ w·loss, Σ w·curvature, Σ w·score, then Σ w·score·z.
     by_point: Floats
     # The terms, weighted by the curvature at one of the points.
-    hessian: Moments | WeightedRows | None
+    hessian: Moments | WeightedRows | LevelMoments | None
 
     def merged(self, other: "Sums") -> "Sums":
         hessian = self.hessian and self.hessian.absorb(other.hessian)  # type: ignore[arg-type]
@@ -51,6 +79,7 @@ class Probe:
     # The point at which to measure the Hessian, if any, and in which form.
     measured: int | None = None
     as_rows: bool = False
+    by_level: tuple[Ints, Ints] | None = None
 
     def __call__(self, rows: Rows) -> Sums:
         sums, weights = _sums(
@@ -60,9 +89,10 @@ class Probe:
         )  # fmt: skip
         if self.measured is None:
             return Sums(sums, None)
-        if self.as_rows:
-            return Sums(sums, WeightedRows(rows.dense(), weights))
-        return Sums(sums, Moments.of(replace(rows, weights=weights)))
+        rows = replace(rows, weights=weights)
+        if self.by_level:
+            return Sums(sums, LevelMoments.of(rows, *self.by_level, self.centre))
+        return Sums(sums, WeightedRows(rows.dense(), weights) if self.as_rows else Moments.of(rows))
 
 
 @kernel(lean=True)

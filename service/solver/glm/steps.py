@@ -11,7 +11,8 @@ from typing import Protocol
 import numpy as np
 
 from service.arrays import Floats
-from service.solver.glm.probe import WeightedRows
+from service.solver.elimination import Elimination
+from service.solver.glm.probe import LevelMoments, WeightedRows
 from service.solver.moments import Moments
 from service.solver.penalized.active_set import active_set_path
 from service.solver.penalty import Penalty
@@ -71,9 +72,7 @@ class RidgeStepper:
     """One eigendecomposition serves every alpha: terms × terms or rows × rows, the smaller."""
 
     def __init__(self, hessian: Hessian, penalty: Penalty) -> None:
-        # An unpenalized term gets a trace of a penalty here. That changes steps, not where they
-        # end.
-        self._l2, self._root = penalty.l2, np.maximum(penalty.l2, 1e-8 * penalty.l2.max()) ** -0.5
+        self._l2, self._root = penalty.l2, _positive(penalty.l2) ** -0.5
         scaled = hessian.matrix * self._root
         self._is_thin = hessian.is_root
         if self._is_thin:
@@ -93,6 +92,38 @@ class RidgeStepper:
         if self._is_thin:  # Outside the rows' span only the penalty bends.
             step += (pull - along @ self._vectors.T) / alphas
         return np.asarray(points + step * self._root)
+
+
+class LevelStepper:
+    """Ridge with a long category, whose levels are eliminated. H itself is never written out."""
+
+    def __init__(
+        self, measured: LevelMoments, centre: Floats, inverse_scale: Floats, intercept: bool,
+        penalty: Penalty,
+    ) -> None:  # fmt: skip
+        levels, others = measured.levels, measured.others
+        rest = Hessian.of(measured.of_others, centre[others], inverse_scale[others], intercept)
+        sums = measured.by_level.T * (inverse_scale[levels] / measured.of_others.weight)
+        u = sums[-1]
+        across = sums[:-1] * inverse_scale[others, None] - np.outer(rest.means, u)
+        self._elimination = Elimination.of_blocks(
+            levels, others, u * inverse_scale[levels], u if intercept else None, across, rest.matrix
+        )
+        self._l2, self.means = penalty.l2, np.empty(len(centre))
+        self.means[others] = rest.means
+        self.means[levels] = (u - (centre * inverse_scale)[levels]) * intercept
+
+    def __call__(self, points: Floats, gradients: Floats, alphas: Floats) -> Floats:
+        stepped, l2 = points.copy(), _positive(self._l2)
+        for b, gradient, alpha in zip(stepped, gradients, alphas, strict=True):
+            added = np.maximum(alpha * l2, 64 * EPSILON)
+            b += self._elimination.solve(added, gradient - alpha * self._l2 * b)
+        return stepped
+
+
+def _positive(l2: Floats) -> Floats:
+    """An unpenalized term gets a trace of a penalty. That changes steps, not where they end."""
+    return np.asarray(np.maximum(l2, 1e-8 * l2.max()))
 
 
 class PlainStepper:

@@ -191,7 +191,12 @@ class GlmFitter(RowFitter):
     def _objective(self, solver: FoldSolver, estimator: Estimator, curvature: float) -> Objective:
         penalty = solver.penalties.penalty(estimator.l1_ratio or 0.0, solver.scaling)
         return Objective(
-            self.data.family, solver.scaling, self.data.splits.n_train, penalty, curvature
+            self.data.family,
+            solver.scaling,
+            self.data.splits.n_train,
+            penalty,
+            curvature,
+            solver.quadratic.exclusive,
         )
 
 

@@ -1,9 +1,8 @@
 """Covariances from the rows' own scores: robust (HC3), clustered (CR1) and Newey-West."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from operator import add
 
 import numpy as np
 
@@ -12,21 +11,16 @@ from service.errors import InvalidError
 from service.limits import MAX_GROUPS
 from service.model.model import Covariance
 from service.regression.data.histogram import Histogram
-from service.regression.estimation.design import Design
+from service.regression.estimation.fold_solver import FoldSolver
 from service.regression.estimation.inference.coordinates import Coordinates, Products
+from service.regression.estimation.inference.products import sum_products
 from service.regression.estimation.predictors import LinearPredictor
-from service.runtime.threads import parallel_map
 from service.runtime.work import claim_memory
 from service.solver.by_level import add_by_code
-from service.solver.moments import Moments
 from service.solver.rows import Rows
 
 # A row with more leverage than this is fitted exactly, so its residual says nothing of its noise.
 _FITTED_EXACTLY = 1 - 1e-8
-_MANY_TERMS = 200
-
-# Some rows at a time: which they are, their shared coordinates, and how much each u·uᵀ counts.
-_Sizes = Callable[[Rows], Iterator[tuple[slice, Floats, Floats]]]
 
 
 @dataclass
@@ -39,26 +33,21 @@ class Spread:
 
 
 def sandwich(
-    design: Design,
+    full: FoldSolver,
     kind: Covariance,
     predictor: LinearPredictor,
     coordinates: Coordinates,
     n_rows: float,
     freedom: float,
     dispersion: float,
-    is_well_conditioned: bool,
 ) -> Spread:
-    data, n_absorbed = design.data, len(coordinates.absorbed)
+    design, data, n_absorbed = full.design, full.design.data, len(coordinates.absorbed)
     rank = n_absorbed + len(coordinates.constants)
     weight = float(data.fold_weights[:-1].sum())
     if kind == "robust":
         counts = data.spec.weight_kind == "frequency"
         sizes = partial(_robust_sizes, predictor, coordinates, weight, counts, dispersion / n_rows)
-        is_sparse = not n_absorbed and rank > max(_MANY_TERMS, 4 * design.encoder.n_dense)
-        if is_sparse and is_well_conditioned:
-            return Spread(_from_moments(design, coordinates, sizes), freedom)
-        work = partial(_products, coordinates, sizes)
-        return Spread(design.reduce(design.training, work, add), freedom)
+        return Spread(sum_products(design, full.scaling, coordinates, sizes), freedom)
     n_units = data.splits.n_training_units
     if n_units < 2:
         units = "groups" if kind == "cluster" else "times"
@@ -102,39 +91,6 @@ def _robust_sizes(
         seen = each * (score[part] / np.maximum(1 - leverage, 1 - _FITTED_EXACTLY)) ** 2
         noise = np.where(leverage < _FITTED_EXACTLY, seen, typical * curvature[part])
         yield part, u, shares * noise
-
-
-def _products(coordinates: Coordinates, sizes: _Sizes, rows: Rows) -> Products:
-    n_absorbed, width = len(coordinates.absorbed), len(coordinates.constants)
-    found = Products(np.zeros((width, width)), np.zeros((n_absorbed, width)), np.zeros(n_absorbed))
-    places, own = coordinates.own_of_rows(rows)
-    for part, u, size in sizes(rows):
-        if n_absorbed:
-            add_by_code(places[part], u * (size * own[part])[:, None], found.across)
-            np.add.at(found.own, places[part], size * own[part] ** 2)
-        u *= np.sqrt(size)[:, None]
-        found.shared += u.T @ u
-    return found
-
-
-def _from_moments(design: Design, coordinates: Coordinates, sizes: _Sizes) -> Products:
-    """The same sum, taken over the terms, where a level costs nothing in the rows that lack it."""
-
-    def measure(rows: Rows) -> Moments:
-        weights = np.concatenate([np.zeros(0), *(size for *_, size in sizes(rows))])
-        return Moments.of(replace(rows, weights=np.maximum(weights, 1e-300)))
-
-    moments, slopes = design.reduce(design.training, measure, Moments.absorb), coordinates.slopes
-    offset = (moments.origin - coordinates.centre) + moments.shift
-    mean = coordinates.constants + offset[:-1] @ slopes
-    found = Products.of(np.sqrt(moments.weight) * mean[None], 0)
-
-    def add_some(part: slice) -> None:
-        found.shared[part] += slopes[:, part].T @ moments.cross[:-1, :-1] @ slopes
-
-    parts = [slice(at, at + 500) for at in range(0, len(mean), 500)]
-    list(parallel_map(add_some, parts, len(parts) > 1))
-    return found
 
 
 def _by_unit(predictor: LinearPredictor, coordinates: Coordinates, rows: Rows) -> Histogram:

@@ -4,8 +4,9 @@ The work is in coordinates u = [1, standardized terms]·basis, in which the mean
 identity. There a covariance is small, well-conditioned and free of dependent terms.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from operator import add
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from service.limits import MAX_INTERVAL_TERMS
 from service.model.model import Covariance, Inference
 from service.regression.estimation.fold_solver import FoldSolver
 from service.regression.estimation.inference.coordinates import Coordinates
+from service.regression.estimation.inference.products import sum_products
 from service.regression.estimation.inference.sandwich import Spread, sandwich
 from service.regression.estimation.inference.spread import differ_in_size, is_overdispersed
 from service.regression.estimation.predictors import LinearPredictor, seen_terms
@@ -25,8 +27,6 @@ from service.solver.rows import Rows
 
 # A direction with less than this share of the largest curvature is one that separation has emptied.
 _EMPTIED = 1e-9
-# Past this inflation of a term's variance, sums over the terms themselves lose too many digits.
-_INFLATED = 1e5
 
 
 def standard_errors(
@@ -43,31 +43,22 @@ def standard_errors(
     freedom = float(n_rows - solution.rank - scaling.intercept)
     if freedom < 1e-9 * n_rows:
         return None
-    coordinates = expected = Coordinates.of(scaling, solution)
     if squared_error is None:
-        work = partial(_curvatures, predictor, coordinates)
-        observed, information, squared_error = design.reduce(design.training, work, _add_each)
-        if not is_gaussian:
-            expected = coordinates.whitened(
-                information / scaling.weight, _EMPTIED * bool(separated)
-            )
-            coordinates = coordinates.whitened(
-                observed / scaling.weight, _EMPTIED * bool(separated)
-            )
+        squared_error = design.reduce(design.training, partial(_pearson, predictor), add)
     dispersion = squared_error / scaling.weight * n_rows / freedom
 
     rows = design.data.subsample.rows_in(design.training, design.encoder)
     are_unequal = _are_unequal(predictor, rows, spec.weight_kind == "frequency")
     kind = spec.covariance if spec.covariance != "auto" else _chosen(full, are_unequal)
+    coordinates = Coordinates.of(scaling, solution)
+    if not is_gaussian:
+        sizes = partial(_curvatures, predictor, coordinates, kind == "classical")
+        hessian = sum_products(design, scaling, coordinates, sizes).shared / scaling.weight
+        coordinates = coordinates.whitened(hessian, _EMPTIED * bool(separated))
     if kind == "classical":
-        coordinates = expected
         spread = Spread(float((dispersion if family.has_dispersion else 1.0) / n_rows), freedom)
     else:
-        inflation = np.einsum("ij,ij->i", coordinates.slopes, coordinates.slopes)
-        is_sound = (inflation * scaling.scale[:-1] ** 2).max(initial=0.0) < _INFLATED
-        spread = sandwich(
-            design, kind, predictor, coordinates, n_rows, freedom, dispersion, is_sound
-        )
+        spread = sandwich(full, kind, predictor, coordinates, n_rows, freedom, dispersion)
 
     errors = np.sqrt(
         coordinates.variances(spread.covariance, raw_units.apply(coordinates.by_term()))
@@ -119,23 +110,17 @@ def _chosen(full: FoldSolver, are_unequal: bool) -> Covariance:
     return "robust" if are_unequal else "classical"
 
 
+def _pearson(predictor: LinearPredictor, rows: Rows) -> float:
+    family, eta = predictor.family, predictor.linear(rows)
+    score = family.derivatives(rows.target, eta)[0]
+    return float(rows.weights @ (score**2 / np.maximum(family.information(eta), 1e-300)))
+
+
 def _curvatures(
-    predictor: LinearPredictor, coordinates: Coordinates, rows: Rows
-) -> tuple[Floats, Floats, float]:
-    """Σ w·curvature·u·uᵀ as observed and as expected, and Pearson's statistic."""
-    family, size = predictor.family, len(coordinates.constants)
-    eta = predictor.linear(rows)
-    score, curvature = family.derivatives(rows.target, eta)
-    information, sums = family.information(eta), np.zeros((2, size, size))
-    if not isinstance(family, Gaussian):
-        for part, u in coordinates.of_rows(rows):
-            for at, each in enumerate((curvature, information)):
-                weighted = u * np.sqrt(each[part] * rows.weights[part])[:, None]
-                sums[at] += weighted.T @ weighted
-    return sums[0], sums[1], float(rows.weights @ (score**2 / np.maximum(information, 1e-300)))
-
-
-def _add_each(
-    left: tuple[Floats, Floats, float], right: tuple[Floats, Floats, float]
-) -> tuple[Floats, Floats, float]:
-    return left[0] + right[0], left[1] + right[1], left[2] + right[2]
+    predictor: LinearPredictor, coordinates: Coordinates, expected: bool, rows: Rows
+) -> Iterator[tuple[slice, Floats, Floats]]:
+    """The `Sizes` of the Hessian, as it is `expected` or else as it was observed."""
+    family, eta = predictor.family, predictor.linear(rows)
+    curvature = family.information(eta) if expected else family.derivatives(rows.target, eta)[1]
+    for part, u in coordinates.of_rows(rows):
+        yield part, u, curvature[part] * rows.weights[part]
