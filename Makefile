@@ -21,7 +21,8 @@ openapi: .venv/serve.stamp
 
 bench: .venv/test.stamp
 	PYTHON=$(PYTHON) sh benchmarks/install_peers.sh
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE -u PYTHONDONTWRITEBYTECODE \
+		$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/serve.stamp: pyproject.toml requirements/serve.txt
 	$(PYTHON) -m venv .venv

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from service.errors import shown
 from tests.oracles import ARROW, PARQUET, XLSX, columns_of
 from tests.saved_files import workbook
 
@@ -139,3 +140,10 @@ def test_kept_values_have_their_own_types(api):
     api.refused(
         "/predict", "x,flags\n1,2\n", model_id=model, keep=["flags"], headers={"accept": "text/csv"}
     )
+
+
+def test_every_column_that_is_absent_is_named(api):
+    model = api.fit("a,b,c,d,y\n1,2,3,4,5\n2,1,4,4,6\n3,5,1,2,9\n", target="y")["model_id"]
+    refusal = api.refused("/predict", model_id=model, data={"a": [1], "C": [2]})
+    assert (refusal["code"], refusal["column"]) == ("missing_column", "b")
+    assert refusal["detail"].endswith(f"It also lacks {shown('d')}.")
