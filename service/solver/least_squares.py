@@ -35,7 +35,7 @@ class RowReader(Protocol):
 
 
 @dataclass(slots=True)
-class Absorbed:
+class EliminatedLevels:
     """The levels of a long category, each of which has a column of the factor to itself."""
 
     # Their places among the terms, and the one entry in each one's column.
@@ -50,21 +50,21 @@ class LeastSquares:
     terms: Ints
     coefficients: Floats
     # (len(terms), rank): factor·factorᵀ is the pseudo-inverse of the terms' Gram matrix. Where
-    # levels are absorbed their columns are left out, and the intercept has one.
+    # levels are eliminated their columns are left out, and the intercept has one.
     factor: Floats
     # The terms that take part in a dependence.
     dependent: Ints
     rank: int
-    absorbed: Absorbed | None = None
+    eliminated: EliminatedLevels | None = None
 
     def inverse_times(self, vector: Floats) -> Floats:
         product = self.factor @ (vector @ self.factor)
-        if own := self.absorbed:
+        if own := self.eliminated:
             product[own.places] += own.entries**2 * vector[own.places]
         return product
 
     def whole_factor(self) -> Floats:
-        if (own := self.absorbed) is None:
+        if (own := self.eliminated) is None:
             return self.factor
         columns = np.zeros((len(self.terms), len(own.places)))
         columns[own.places, np.arange(len(own.places))] = own.entries
@@ -72,7 +72,7 @@ class LeastSquares:
 
 
 def least_squares(
-    quadratic: Quadratic, terms: Ints, read_rows: RowReader, may_absorb: bool = True
+    quadratic: Quadratic, terms: Ints, read_rows: RowReader, may_eliminate: bool = True
 ) -> LeastSquares:
     """Regress on `terms`, none of which is constant."""
     if not len(terms):
@@ -81,7 +81,7 @@ def least_squares(
     noise, xty = scaling.noise[terms], quadratic.xty[terms]
     if isinstance(quadratic, RowsQuadratic) and len(terms) >= len(quadratic.y):
         return _wide(quadratic, terms, noise)
-    if may_absorb and (elimination := Elimination.of(quadratic, terms)):
+    if may_eliminate and (elimination := Elimination.of(quadratic, terms)):
         found = _by_elimination(elimination, terms, xty, noise)
     else:
         found = _by_cholesky(quadratic.gram_of(terms, terms), terms, xty, noise)
@@ -125,8 +125,8 @@ def _by_elimination(
         return None
     intercept = slice(len(others), None)  # Empty if there is none.
     means = (lower.T[intercept] + elimination.coupling[intercept] @ factor[levels]).sum(axis=0)
-    absorbed = Absorbed(levels, np.sqrt(inverse), means)
-    found = LeastSquares(terms, xty, factor, terms[:0], len(terms), absorbed)
+    eliminated = EliminatedLevels(levels, np.sqrt(inverse), means)
+    found = LeastSquares(terms, xty, factor, terms[:0], len(terms), eliminated)
     found.coefficients = found.inverse_times(xty)
     return found
 

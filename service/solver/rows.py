@@ -70,6 +70,12 @@ class Rows:
             codes = places[self.codes]
         return replace(self, columns=self.columns[terms[:n_dense]], codes=codes, n_terms=len(terms))
 
+    def places_among(self, levels: Ints) -> Ints:
+        """Where each row's level is among these terms of one category; −1 if it is none of them."""
+        places = np.full(self.n_terms + 2, -1)  # Negative codes find the last two.
+        places[levels] = np.arange(len(levels))
+        return np.asarray(places[self.codes].max(axis=1, initial=-1))
+
     def compacted(self, n_dense: int) -> "Rows":
         """With a matrix of its own, of the dense terms or else of all terms."""
         columns, codes = np.arange(n_dense), self.codes[:, : 0 if n_dense == self.n_terms else None]

@@ -82,10 +82,10 @@ class FoldSolver:
         return np.flatnonzero(usable)
 
     def span(self, terms: Ints) -> LeastSquares:
-        # A link gives the rows other weights, under which absorbed levels are no longer apart.
-        may_absorb = isinstance(self.design.data.family, Gaussian)
+        # With a link, Newton's method and the standard errors need the whole factor.
+        may_eliminate = isinstance(self.design.data.family, Gaussian)
         read_rows = partial(self.design.reduce, self.design.training)
-        return least_squares(self.quadratic, terms, read_rows, may_absorb)
+        return least_squares(self.quadratic, terms, read_rows, may_eliminate)
 
     def predictor(self, path: Path) -> PathPredictor:
         return PathPredictor.of(path, self.scaling, self.design)

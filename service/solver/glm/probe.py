@@ -42,13 +42,12 @@ class LevelMoments:
 
     @classmethod
     def of(cls, rows: Rows, levels: Ints, others: Ints, centre: Floats) -> "LevelMoments":
-        places = np.zeros(rows.n_terms + 2, np.int64)  # Negative codes find the last two.
-        places[levels] = 1 + np.arange(len(levels))
-        sums = np.zeros((1 + len(levels), len(others) + 1))
+        # The last row takes the rows that have none of these levels.
+        sums = np.zeros((len(levels) + 1, len(others) + 1))
         for tile in rows.tiles(max(_TILE_ROWS, 4 * _TILE_CELLS // (len(others) + 1))):
             values = np.column_stack([tile.dense(others, centre), np.ones(len(tile))])
-            add_by_code(places[tile.codes].sum(axis=1), values * tile.weights[:, None], sums)
-        return cls(levels, others, Moments.of(rows.on_terms(others)), sums[1:])
+            add_by_code(tile.places_among(levels), values * tile.weights[:, None], sums)
+        return cls(levels, others, Moments.of(rows.on_terms(others)), sums[:-1])
 
     def absorb(self, other: "LevelMoments") -> "LevelMoments":
         self.of_others = self.of_others.absorb(other.of_others)

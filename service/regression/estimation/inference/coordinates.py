@@ -16,16 +16,16 @@ from service.solver.rows import Rows
 
 @dataclass
 class Products:
-    """A sum of u·uᵀ, without the pairs of two absorbed levels: no coefficient has both."""
+    """A sum of u·uᵀ, without the pairs of two eliminated levels: no coefficient has both."""
 
     shared: Floats  # (shared, shared)
-    across: Floats  # (absorbed, shared)
-    own: Floats  # (absorbed,)
+    across: Floats  # (eliminated, shared)
+    own: Floats  # (eliminated,)
 
     @classmethod
-    def of(cls, u: Floats, n_absorbed: int) -> "Products":
-        """Each row of `u` has the absorbed levels' coordinates, and then the shared ones."""
-        own, shared = u[:, :n_absorbed], u[:, n_absorbed:]
+    def of(cls, u: Floats, n_eliminated: int) -> "Products":
+        """Each row of `u` has the eliminated levels' coordinates, and then the shared ones."""
+        own, shared = u[:, :n_eliminated], u[:, n_eliminated:]
         return cls(shared.T @ shared, own.T @ shared, np.einsum("ij,ij->j", own, own))
 
     def __add__(self, other: "Products") -> "Products":
@@ -38,32 +38,34 @@ class Products:
 class Coordinates:
     """The shared ones are constants + (terms − centre)·slopes.
 
-    Each absorbed level has one more, which is its entry of `own` in its rows and 0 in the others.
+    Each eliminated level has one more, which is its entry of `own` in its rows and 0 in the others.
     """
 
     constants: Floats  # (shared,)
     centre: Floats  # (terms + 1,)
     slopes: Floats  # (terms, shared)
-    absorbed: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    eliminated: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     own: Floats = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def of(cls, scaling: Scaling, solution: LeastSquares) -> "Coordinates":
         """Those in which the mean of u·uᵀ is the identity."""
-        (_, width), terms, absorbed = solution.factor.shape, solution.terms, solution.absorbed
+        (_, width), terms, eliminated = solution.factor.shape, solution.terms, solution.eliminated
         constants = (
-            absorbed.means if absorbed else np.append(np.zeros(width), [1.0] * scaling.intercept)
+            eliminated.means
+            if eliminated
+            else np.append(np.zeros(width), [1.0] * scaling.intercept)
         )
         slopes = np.zeros((len(scaling.origin) - 1, len(constants)))
         slopes[terms, :width] = solution.factor * scaling.inverse_scale[terms, None]
-        if absorbed is None:
+        if eliminated is None:
             return cls(constants, scaling.centre, slopes)
-        levels = terms[absorbed.places]
-        own = absorbed.entries * scaling.inverse_scale[levels]
+        levels = terms[eliminated.places]
+        own = eliminated.entries * scaling.inverse_scale[levels]
         return cls(constants, scaling.centre, slopes, levels, own)
 
     def whitened(self, hessian: Floats, least: float) -> "Coordinates":
-        assert not len(self.absorbed)
+        assert not len(self.eliminated)
         values, vectors = np.linalg.eigh(hessian)
         real = values > least * values.max(initial=0.0)
         turn = vectors[:, real] / np.sqrt(values[real])
@@ -88,17 +90,15 @@ class Coordinates:
             yield part, u
 
     def own_of_rows(self, rows: Rows) -> tuple[Ints, Floats]:
-        """Each row's place among the absorbed levels, and its coordinate there; 0 and 0 if none."""
-        places = np.zeros(rows.n_terms + 2, np.int64)  # Negative codes find the last two.
-        own = np.zeros(len(places))
-        places[self.absorbed], own[self.absorbed] = np.arange(len(self.absorbed)), self.own
-        return places[rows.codes].sum(axis=1), own[rows.codes].sum(axis=1)
+        """Each row's place among the eliminated levels, and its coordinate there; or 0 and 0."""
+        places = rows.places_among(self.eliminated)
+        return np.maximum(places, 0), np.append(self.own, 0.0)[places]
 
     def variances(self, covariance: Products | float, by_term: Floats) -> Floats:
         """Of the coefficients, given that of the coordinates; a number is times the identity."""
         if isinstance(covariance, float):
             found = np.einsum("ij,ij->i", by_term, by_term)
-            found[self.absorbed] += self.own**2
+            found[self.eliminated] += self.own**2
             return np.asarray(covariance * found)
 
         def of_some(some: Floats) -> Floats:
@@ -106,6 +106,6 @@ class Coordinates:
 
         parts = np.array_split(by_term, 1 + min(by_term.shape) // 500)
         found = np.concatenate(list(parallel_map(of_some, parts, len(parts) > 1)))
-        across = np.einsum("ij,ij->i", by_term[self.absorbed], covariance.across)
-        found[self.absorbed] += self.own * (2 * across + self.own * covariance.own)
+        across = np.einsum("ij,ij->i", by_term[self.eliminated], covariance.across)
+        found[self.eliminated] += self.own * (2 * across + self.own * covariance.own)
         return np.asarray(np.maximum(found, 0))

@@ -27,9 +27,8 @@ def sum_products(
     design: Design, scaling: Scaling, coordinates: Coordinates, sizes: Sizes
 ) -> Products:
     slopes = coordinates.slopes
-    if not len(coordinates.absorbed) and slopes.shape[1] > max(
-        _MANY_TERMS, 4 * design.encoder.n_dense
-    ):
+    is_mostly_levels = slopes.shape[1] > max(_MANY_TERMS, 4 * design.encoder.n_dense)
+    if is_mostly_levels and not len(coordinates.eliminated):
         inflation = np.einsum("ij,ij->i", slopes, slopes) * scaling.scale[:-1] ** 2
         if inflation.max() < _INFLATED:
             return _from_moments(design, coordinates, sizes)
@@ -37,11 +36,13 @@ def sum_products(
 
 
 def _from_rows(coordinates: Coordinates, sizes: Sizes, rows: Rows) -> Products:
-    n_absorbed, width = len(coordinates.absorbed), len(coordinates.constants)
-    found = Products(np.zeros((width, width)), np.zeros((n_absorbed, width)), np.zeros(n_absorbed))
+    n_eliminated, width = len(coordinates.eliminated), len(coordinates.constants)
+    found = Products(
+        np.zeros((width, width)), np.zeros((n_eliminated, width)), np.zeros(n_eliminated)
+    )
     places, own = coordinates.own_of_rows(rows)
     for part, u, size in sizes(rows):
-        if n_absorbed:
+        if n_eliminated:
             add_by_code(places[part], u * (size * own[part])[:, None], found.across)
             np.add.at(found.own, places[part], size * own[part] ** 2)
         u *= np.sqrt(size)[:, None]

@@ -41,8 +41,8 @@ def sandwich(
     freedom: float,
     dispersion: float,
 ) -> Spread:
-    design, data, n_absorbed = full.design, full.design.data, len(coordinates.absorbed)
-    rank = n_absorbed + len(coordinates.constants)
+    design, data, n_eliminated = full.design, full.design.data, len(coordinates.eliminated)
+    rank = n_eliminated + len(coordinates.constants)
     weight = float(data.fold_weights[:-1].sum())
     if kind == "robust":
         counts = data.spec.weight_kind == "frequency"
@@ -63,7 +63,7 @@ def sandwich(
     )
     if kind == "cluster":
         correction = n_units / (n_units - 1) * (n_rows - 1) / freedom
-        return Spread(Products.of(np.sqrt(correction) * scores, n_absorbed), float(n_units - 1))
+        return Spread(Products.of(np.sqrt(correction) * scores, n_eliminated), float(n_units - 1))
     rho = _persistence(scores)
     lags = _lags(rho, n_units) if data.spec.lags is None else min(data.spec.lags, n_units - 1)
     # Bartlett's weights are what comes of summing the scores over every window of lags + 1 times.
@@ -74,7 +74,7 @@ def sandwich(
     # A t that matches the fixed-bandwidth critical values of Kiefer and Vogelsang (2005) at 5%,
     # widened by as much as simulations call for where the scores persist.
     matched = min(freedom, 1 + 0.8 * n_units / (lags + 1) / (1 + rho**2))
-    return Spread(Products.of(windows / np.sqrt(lags + 1), n_absorbed), matched, lags)
+    return Spread(Products.of(windows / np.sqrt(lags + 1), n_eliminated), matched, lags)
 
 
 def _robust_sizes(
@@ -102,9 +102,9 @@ def _by_unit(predictor: LinearPredictor, coordinates: Coordinates, rows: Rows) -
     for part, u in coordinates.of_rows(rows):
         u *= scores[part, None]
         add_by_code(codes[part], u, sums)
-    if n_absorbed := len(coordinates.absorbed):
+    if n_eliminated := len(coordinates.eliminated):
         places, own = coordinates.own_of_rows(rows)
-        sums = np.pad(sums, ((0, 0), (n_absorbed, 0)))
+        sums = np.pad(sums, ((0, 0), (n_eliminated, 0)))
         np.add.at(sums, (codes, places), scores * own)
     return Histogram(units, sums, 0, MAX_GROUPS + 1)
 
