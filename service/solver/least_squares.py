@@ -54,8 +54,11 @@ class LeastSquares:
     factor: Floats
     # The terms that take part in a dependence.
     dependent: Ints
-    rank: int
     eliminated: EliminatedLevels | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.terms) if self.eliminated else int(self.factor.shape[1])
 
     def inverse_times(self, vector: Floats) -> Floats:
         product = self.factor @ (vector @ self.factor)
@@ -76,7 +79,7 @@ def least_squares(
 ) -> LeastSquares:
     """Regress on `terms`, none of which is constant."""
     if not len(terms):
-        return LeastSquares(terms, np.zeros(0), np.zeros((0, 0)), terms, 0)
+        return LeastSquares(terms, np.zeros(0), np.zeros((0, 0)), terms)
     scaling = quadratic.scaling
     noise, xty = scaling.noise[terms], quadratic.xty[terms]
     if isinstance(quadratic, RowsQuadratic) and len(terms) >= len(quadratic.y):
@@ -106,7 +109,7 @@ def least_squares(
 def _by_cholesky(gram: Floats, terms: Ints, xty: Floats, noise: Floats) -> LeastSquares | None:
     if not (_invert_factor(gram) and _is_sound(np.einsum("ij,ij->j", gram, gram), noise)):
         return None
-    return LeastSquares(terms, (gram @ xty) @ gram, gram.T, terms[:0], len(terms))
+    return LeastSquares(terms, (gram @ xty) @ gram, gram.T, terms[:0])
 
 
 def _by_elimination(
@@ -126,7 +129,7 @@ def _by_elimination(
     intercept = slice(len(others), None)  # Empty if there is none.
     means = (lower.T[intercept] + elimination.coupling[intercept] @ factor[levels]).sum(axis=0)
     eliminated = EliminatedLevels(levels, np.sqrt(inverse), means)
-    found = LeastSquares(terms, xty, factor, terms[:0], len(terms), eliminated)
+    found = LeastSquares(terms, xty, factor, terms[:0], eliminated)
     found.coefficients = found.inverse_times(xty)
     return found
 
@@ -159,7 +162,7 @@ def _by_singular_values(z: Floats, y: Floats, terms: Ints, noise: Floats) -> Lea
 
 def _solution(terms: Ints, coefficients: Floats, factor: Floats, inside: Floats) -> LeastSquares:
     """`inside` is the share of each term's own direction that the rows can tell."""
-    return LeastSquares(terms, coefficients, factor, terms[1 - inside > 1e-11], factor.shape[1])
+    return LeastSquares(terms, coefficients, factor, terms[1 - inside > 1e-11])
 
 
 def _tiles(rows: Rows, width: int) -> Iterator[Rows]:
